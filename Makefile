@@ -1,0 +1,99 @@
+# `make` builds the programs and the library into build/, and they work from there. `make help` lists the rest.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+PROTOC_C ?= protoc-c
+
+# WERROR=1 makes warnings fatal. SANITIZE=address,undefined builds with sanitizers; give it a BUILD of its own.
+WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+            $(if $(WERROR),-Werror)
+SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+
+pkg = $(shell $(PKG_CONFIG) $(1) $(2) 2>/dev/null)
+DAEMON_PACKAGES := libuv sqlite3
+WORKER_PACKAGES := libseccomp
+CTL_PACKAGES := jansson libarchive libzstd liblz4
+PACKAGES := libprotobuf-c nettle $(DAEMON_PACKAGES) $(WORKER_PACKAGES) $(CTL_PACKAGES)
+
+ALL_CPPFLAGS = -D_GNU_SOURCE -I. -Iinclude -isystem $(BUILD)/gen $(call pkg,--cflags,$(PACKAGES)) $(CPPFLAGS)
+ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -fstack-protector-strong -ffunction-sections -fdata-sections \
+             -pthread $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
+ALL_LDFLAGS = -pthread -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(SANITIZER_FLAGS) $(LDFLAGS)
+
+# Linked statically everywhere, so that the library needs libc alone.
+COMMON_LIBS = -Wl,-Bstatic $(call pkg,--libs,libprotobuf-c nettle) -Wl,-Bdynamic -ldl
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $(addsuffix /*.c,$(1))))
+PROTOS := $(wildcard proto/*.proto)
+PROTO_HEADERS := $(PROTOS:%.proto=$(BUILD)/gen/%.pb-c.h)
+PROTO_OBJECTS := $(PROTOS:%.proto=$(BUILD)/obj/%.pb-c.o)
+
+COMMON_OBJECTS := $(call objects,common common/*) $(PROTO_OBJECTS)
+LIB_OBJECTS := $(call objects,client/lib)
+CTL_OBJECTS := $(call objects,client/ctl client/ctl/*)
+WORKER_OBJECTS := $(call objects,daemon/worker)
+DAEMON_OBJECTS := $(filter-out $(WORKER_OBJECTS),$(call objects,daemon daemon/*))
+
+SONAME := libkcache.so.0
+COMMON := $(BUILD)/obj/common.a
+LIBRARY := $(BUILD)/lib/libkcache.so
+CTL := $(BUILD)/bin/kcachectl
+DAEMON := $(BUILD)/bin/kcached
+WORKER := $(BUILD)/libexec/kcache/kcache-worker
+
+.PHONY: all clean help
+.DELETE_ON_ERROR:
+.SECONDARY: $(PROTO_HEADERS) $(PROTO_HEADERS:.h=.c)
+
+all: $(DAEMON) $(WORKER) $(CTL) $(LIBRARY) ## Build everything
+
+clean: ## Remove what was built or downloaded
+	rm -rf $(BUILD)
+
+help: ## Print this list
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 20
+
+# Prints a short line for a step and makes its folder. V=1 prints whole commands.
+Q := $(if $(V),,@)
+step = @mkdir -p $(@D); $(if $(V),,printf '  %-6s %s\n' $(1) $@)
+
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: %.proto
+	$(call step,PROTO)
+	$(Q)$(PROTOC_C) --c_out=$(BUILD)/gen $<
+
+$(BUILD)/obj/%.pb-c.o: $(BUILD)/gen/%.pb-c.c | $(PROTO_HEADERS)
+	$(call step,CC)
+	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -w -MD -MP -c -o $@ $<
+
+$(BUILD)/obj/%.o: %.c | $(PROTO_HEADERS)
+	$(call step,CC)
+	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
+
+$(COMMON): $(COMMON_OBJECTS)
+	$(call step,AR)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+$(DAEMON): $(DAEMON_OBJECTS) $(COMMON)
+	$(call step,LINK)
+	$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(COMMON_LIBS) $(call pkg,--libs,$(DAEMON_PACKAGES))
+
+$(WORKER): $(WORKER_OBJECTS) $(COMMON)
+	$(call step,LINK)
+	$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(COMMON_LIBS) $(call pkg,--libs,$(WORKER_PACKAGES))
+
+$(CTL): $(CTL_OBJECTS) $(LIB_OBJECTS) $(COMMON)
+	$(call step,LINK)
+	$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(COMMON_LIBS) $(call pkg,--libs,$(CTL_PACKAGES))
+
+# Never unloaded: it keeps connections and fork handlers for the life of the process.
+$(BUILD)/lib/$(SONAME): $(LIB_OBJECTS) $(COMMON) client/lib/libkcache.map
+	$(call step,LINK)
+	$(Q)$(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(SONAME),-z,nodelete,--exclude-libs,ALL \
+	    -Wl,--version-script,client/lib/libkcache.map -o $@ $(LIB_OBJECTS) $(COMMON) $(COMMON_LIBS)
+
+$(LIBRARY): $(BUILD)/lib/$(SONAME)
+	$(Q)ln -sf $(SONAME) $@
+
+-include $(wildcard */rules.mk client/*/rules.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
