@@ -1,0 +1,224 @@
+#include "common/cuda/install.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "common/buf.h"
+#include "common/file.h"
+
+/* Where the libraries lie under the root of a toolkit, a conda or virtual environment, or a site-packages folder. */
+static const char *const library_folders[] = {
+    ".",
+    "lib64",
+    "lib",
+    "targets/*-linux/lib",
+    "lib/*-linux-gnu",
+    "{cu[0-9]*,cuda_nvrtc}/lib",
+    "nvidia/{cu[0-9]*,cuda_nvrtc}/lib",
+    "lib/python3*/{site,dist}-packages/nvidia/{cu[0-9]*,cuda_nvrtc}/lib",
+};
+
+static const char *const system_roots[] = {
+    "/usr/local/cuda",   "/usr/local/cuda-*",
+    "/opt/cuda*",        "/opt/{cuda,nvidia/cuda}/[0-9]*",
+    "/opt/nvidia/cuda*", "/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*",
+    "/usr/lib/cuda",     "/usr",
+};
+
+struct search {
+    struct installs *installs;
+    const char *origin;
+    bool trusted_only;
+    size_t matches; /* Also those that were known already. */
+};
+
+/* Lists `folder`/`pattern`, where only `pattern` is a pattern. The caller calls globfree(). */
+static glob_t list_under(struct arena *arena, const char *folder, const char *pattern)
+{
+    AUTO_BUF escaped = {0};
+    for (const char *next = folder; *next; next++)
+        buf_printf(&escaped, "%s%c", strchr("*?[]{},\\", *next) ? "\\" : "", *next);
+    buf_printf(&escaped, "%s%s", *folder ? "/" : "", pattern);
+
+    glob_t found = {0};
+    if (escaped.failed || glob(escaped.data, GLOB_BRACE, NULL, &found) == GLOB_NOSPACE)
+        arena->failed = true;
+    return found;
+}
+
+static const char *resolve(struct arena *arena, const char *path)
+{
+    char resolved[PATH_MAX];
+    return realpath(path, resolved) ? arena_strdup(arena, resolved) : NULL;
+}
+
+static const char *parent_of(struct arena *arena, const char *path)
+{
+    const char *base = path_base(path);
+    return base == path ? "." : arena_strndup(arena, path, (size_t)(base - path - 1));
+}
+
+static size_t common_prefix(const char *a, const char *b)
+{
+    size_t length = 0;
+    while (a[length] && a[length] == b[length])
+        length++;
+    return length;
+}
+
+/* A distribution keeps several versions in one folder, so take the one whose number agrees best with the library's. */
+static const char *find_builtins(struct arena *arena, const char *library)
+{
+    const char *version = strstr(path_base(library), ".so");
+    bool alternative = strstr(path_base(library), ".alt.") != NULL;
+    glob_t found = list_under(arena, parent_of(arena, library),
+                              alternative ? "libnvrtc-builtins.alt.so*" : "libnvrtc-builtins{,-*}.so*");
+    const char *best = NULL;
+    size_t best_agreement = 0;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *path = resolve(arena, found.gl_pathv[i]);
+        const char *other = path ? strstr(path_base(path), ".so") : NULL;
+        size_t agreement = version && other ? common_prefix(version, other) : 0;
+        if (path && (!best || agreement >= best_agreement)) {
+            best = path;
+            best_agreement = agreement;
+        }
+    }
+    globfree(&found);
+    return best;
+}
+
+static void find_include_dirs(struct arena *arena, struct install *install)
+{
+    const char *folder = parent_of(arena, install->library);
+    const char *root = parent_of(arena, folder);
+    if (strstr(path_base(folder), "-linux-gnu"))
+        root = parent_of(arena, root);
+
+    if (streq(path_base(root), "cuda_nvrtc")) {
+        /* Before CUDA 13, each wheel has a folder of its own. */
+        static const char *const wheels[] = {"cuda_runtime", "cuda_cccl", "cuda_nvcc"};
+        for (size_t i = 0; i < ARRAY_SIZE(wheels); i++)
+            strings_add(&install->include_dirs, arena,
+                        arena_printf(arena, "%s/%s/include", parent_of(arena, root), wheels[i]));
+        return;
+    }
+    strings_add(&install->include_dirs, arena, arena_printf(arena, "%s/include", root));
+    strings_add(&install->include_dirs, arena, arena_printf(arena, "%s/include/cccl", root));
+}
+
+static bool is_trusted(const struct install *install)
+{
+    for (size_t i = 0; i < install->include_dirs.count; i++)
+        if (access(install->include_dirs.items[i], F_OK) == 0 && !path_is_trusted(install->include_dirs.items[i]))
+            return false;
+    return path_is_trusted(install->library) && (!install->builtins || path_is_trusted(install->builtins));
+}
+
+static void add_library(struct search *search, const char *path)
+{
+    struct installs *installs = search->installs;
+    struct install install = {.library = resolve(&installs->arena, path), .origin = search->origin};
+    if (!install.library || (search->trusted_only && !path_is_trusted(path)))
+        return;
+    search->matches++;
+    for (size_t i = 0; i < installs->count; i++)
+        if (streq(installs->items[i].library, install.library))
+            return;
+
+    install.builtins = find_builtins(&installs->arena, install.library);
+    find_include_dirs(&installs->arena, &install);
+    if (installs->count < INSTALLS_MAX && !installs->arena.failed && (!search->trusted_only || is_trusted(&install)))
+        installs->items[installs->count++] = install;
+}
+
+static void add_folder(struct search *search, const char *root, const char *folder_pattern)
+{
+    struct arena *arena = &search->installs->arena;
+    glob_t found = list_under(arena, root, arena_printf(arena, "%s/libnvrtc.so*", folder_pattern));
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        add_library(search, found.gl_pathv[i]);
+    globfree(&found);
+}
+
+static void add_root(struct search *search, const char *root)
+{
+    for (size_t i = 0; !is_empty(root) && i < ARRAY_SIZE(library_folders); i++)
+        add_folder(search, root, library_folders[i]);
+}
+
+bool installs_add(struct installs *installs, const char *path, const char *origin, struct error *error)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return error_errno(error, KCACHE_ERROR_INVALID, "Cannot find the toolkit %s", path);
+
+    struct search search = {.installs = installs, .origin = origin};
+    if (S_ISDIR(status.st_mode))
+        add_root(&search, path);
+    else if (S_ISREG(status.st_mode))
+        add_library(&search, path);
+
+    if (installs->arena.failed)
+        return error_no_memory(error);
+    if (search.matches == 0) {
+        error_set(error, KCACHE_ERROR_INVALID, "There is no libnvrtc.so in %s.", path);
+        return error_remedy(error, "Give the root of a CUDA toolkit, such as /usr/local/cuda, or its libnvrtc file.");
+    }
+    return true;
+}
+
+static void add_root_from_variable(struct search *search, const char *variable)
+{
+    search->origin = variable;
+    add_root(search, secure_getenv(variable));
+}
+
+static void discover_environment(struct search *search)
+{
+    struct arena *arena = &search->installs->arena;
+    search->origin = "LD_LIBRARY_PATH";
+    for (const char *list = secure_getenv("LD_LIBRARY_PATH"); !is_empty(list);) {
+        size_t length = strcspn(list, ":;");
+        if (length > 0)
+            add_folder(search, arena_strndup(arena, list, length), ".");
+        list += length + (list[length] != '\0');
+    }
+    add_root_from_variable(search, "VIRTUAL_ENV");
+    add_root_from_variable(search, "CONDA_PREFIX");
+
+    search->origin = "pip";
+    const char *home = secure_getenv("HOME");
+    if (!is_empty(home))
+        add_root(search, arena_printf(arena, "%s/.local", home));
+    add_root(search, "/usr/local");
+}
+
+static void discover_system(struct search *search)
+{
+    add_root_from_variable(search, "CUDA_HOME");
+    add_root_from_variable(search, "CUDA_PATH");
+    search->origin = "system";
+    for (size_t i = 0; i < ARRAY_SIZE(system_roots); i++) {
+        glob_t roots = list_under(&search->installs->arena, "", system_roots[i]);
+        for (size_t j = 0; j < roots.gl_pathc; j++)
+            add_root(search, roots.gl_pathv[j]);
+        globfree(&roots);
+    }
+}
+
+void installs_discover(struct installs *installs, unsigned flags)
+{
+    struct search search = {.installs = installs, .trusted_only = flags & FIND_TRUSTED_ONLY};
+    if (flags & FIND_IN_ENVIRONMENT)
+        discover_environment(&search);
+    if (flags & FIND_IN_SYSTEM)
+        discover_system(&search);
+}
+
+void installs_free(struct installs *installs)
+{
+    arena_free(&installs->arena);
+    installs->count = 0;
+}
