@@ -1,0 +1,66 @@
+/* What every subcommand shares: its description, its arguments and the way it ends. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/error.h"
+
+enum exit_status {
+    EXIT_YES = 0,     /* Done, or yes. */
+    EXIT_NO = 1,      /* A compile error, code that will not load, a fault found. */
+    EXIT_USAGE = 2,   /* Bad usage or unreadable input. */
+    EXIT_SERVICE = 3, /* The daemon failed or cannot be reached. */
+};
+
+/* An option of a subcommand. --json and --help need no entry. */
+struct flag {
+    const char *name;  /* Without the dashes. NULL ends the table. */
+    const char *value; /* What the help calls its value; NULL if it takes none. */
+    const char *help;
+    char letter;
+};
+
+#define FLAG_ARCH                                                                                                      \
+    {                                                                                                                  \
+        "arch", "GPU", "the GPU that will run the code: sm_90, 9.0, sm_90a (default: this host's)", 0                  \
+    }
+#define FLAG_DRIVER                                                                                                    \
+    {                                                                                                                  \
+        "driver", "VERSION", "its driver: 13.0 or 580.65.06 (default: this host's)", 0                                 \
+    }
+#define FLAG_SOCKET                                                                                                    \
+    {                                                                                                                  \
+        "socket", "PATH", "the daemon's socket (default: $KCACHE_SOCKET, the host's, your own)", 0                     \
+    }
+
+struct arguments {
+    const struct command *command;
+    struct strings flags; /* Names and values in turn, in the order given. */
+    struct strings operands;
+    struct strings rest; /* What follows "--". */
+    bool json;
+    struct arena arena;
+};
+
+struct command {
+    const char *name;
+    const char *synopsis; /* What follows the name in the usage line. */
+    const char *summary;  /* One line. */
+    const char *details;  /* A paragraph for --help; may be NULL. */
+    const struct flag *flags;
+    size_t least_operands;
+    size_t most_operands;
+    bool takes_rest; /* Otherwise what follows "--" are operands. */
+    enum exit_status (*run)(const struct arguments *arguments);
+};
+
+/* Sets `*help` instead of failing for whatever else is wrong, if --help is there. */
+bool arguments_parse(struct arguments *arguments, const struct command *command, int count, char **words, bool *help,
+                     struct error *error);
+
+/* The last value of a flag: "" for one that takes none, NULL if it was not given. */
+const char *arguments_value(const struct arguments *arguments, const char *name);
+
+/* Every value of a flag that may be repeated. */
+struct strings arguments_values(const struct arguments *arguments, const char *name, struct arena *arena);
+
+void command_print_help(const struct command *command);

@@ -1,0 +1,12 @@
+/* Every subcommand, in the order of `kcachectl --help`. Each is defined as `NAME_command` in a file of its own. */
+#pragma once
+
+#include "client/ctl/cli.h"
+
+// clang-format off
+#define COMMANDS(X) \
+    /* end */
+// clang-format on
+
+#define DECLARE_COMMAND(name) extern const struct command name##_command;
+COMMANDS(DECLARE_COMMAND)
