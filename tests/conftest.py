@@ -1,0 +1,50 @@
+"""The fixtures of the system and GPU tests."""
+
+import contextlib
+import os
+import shutil
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.ctl import Ctl
+from support.daemon import Daemon
+from support.paths import new_folder
+from support.toolkits import CURRENT
+
+os.umask(0o022)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("users") and os.geteuid() != 0:
+        pytest.skip("needs root, to run programs as other users")
+
+
+@pytest.fixture(autouse=True)
+def tmp_path(monkeypatch):
+    """The test's working folder. Unlike pytest's own, other users can enter it and a socket's path fits in it."""
+    folder = new_folder()
+    monkeypatch.chdir(folder)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def kcachectl():
+    """kcachectl with no daemon to reach."""
+    return Ctl()
+
+
+@pytest.fixture(scope="session")
+def daemon():
+    """One daemon for many tests, with every current toolkit and no GPU. Use fresh_kernel(), and do it no harm."""
+    with Daemon(*CURRENT, flags=["--jobs", "2"]) as shared:
+        yield shared
+
+
+@pytest.fixture
+def start_daemon():
+    """Starts daemons for this test alone, with the arguments of Daemon. Each must stop cleanly at the end."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *toolkits, **arguments: stack.enter_context(Daemon(*toolkits, **arguments))

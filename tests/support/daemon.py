@@ -1,0 +1,92 @@
+"""A private kcached, with its socket, store and log in a folder of its own."""
+
+import os
+import signal
+import socket
+
+from support import process
+from support.ctl import Ctl
+from support.paths import built, new_folder
+from support.toolkits import toolkit
+
+
+class Daemon:
+    """Each toolkit is a version or a path. `env` is for hosts.host(), and `user` is a uid."""
+
+    def __init__(self, *toolkits, flags=(), env=None, user=None, discover=False):
+        self.folder = new_folder()
+        self.socket = self.folder / "kcache.sock"
+        self.cache_dir = self.folder / "cache"
+        self.ctl = Ctl(self.socket)
+        self.toolkits = [toolkit(given) if isinstance(given, str) else given for given in toolkits]
+        self.flags = [*flags] if discover else ["--no-discover", *flags]
+        self.env = env
+        self.user = user
+        self.process = None
+        if user is not None:
+            os.chown(self.folder, user, user)
+
+    @property
+    def command(self):
+        toolkits = [word for path in self.toolkits for word in ("--toolkit", path)]
+        return [built("bin/kcached"), "--socket", self.socket, "--cache-dir", self.cache_dir, *toolkits, *self.flags]
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")
+
+    def start(self, **arguments):
+        """Returns once it listens. The arguments are Popen's."""
+        with open(self.folder / "log", "ab") as log:
+            self.process = process.start(
+                *self.command, env=self.env, user=self.user, cwd=self.folder, stdout=log, stderr=log, **arguments
+            )
+        process.wait_until(self._listens, "the daemon listens")
+        return self
+
+    def _listens(self):
+        assert self.process.poll() is None, f"The daemon exited {self.process.returncode}:\n{self.log}"
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.socket)) == 0
+
+    def stop(self):
+        """Fails unless the daemon was still running, and stops cleanly."""
+        if not self.process:
+            return
+        running, self.process = self.process, None
+        running.send_signal(signal.SIGCONT)
+        running.terminate()
+        try:
+            status = running.wait(process.PATIENCE)
+        finally:
+            running.kill()
+        process.assert_no_sanitizer_report(self.log)
+        assert status == 0, f"The daemon exited {status}:\n{self.log}"
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process = None
+
+    def restart(self):
+        self.stop()
+        return self.start()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def stats(self):
+        return self.ctl.json("stats").json
+
+    def status(self):
+        return self.ctl.json("status").json
+
+    def workers(self):
+        return process.children_of(self.pid)
