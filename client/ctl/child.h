@@ -1,0 +1,12 @@
+/* Runs risky work, such as loading a stranger's library, in a child with a deadline. */
+#pragma once
+
+#include "common/error.h"
+
+/*
+ * Calls work(argument, answer) in a forked child, and copies its `size` bytes of plain data back into `answer`. The
+ * child's own output is discarded. Fails with KCACHE_ERROR_CRASH or KCACHE_ERROR_TIMEOUT, and a message that starts
+ * with "It".
+ */
+bool child_run(void (*work)(const void *argument, void *answer), const void *argument, void *answer, size_t size,
+               unsigned timeout_ms, struct error *error);
