@@ -1,0 +1,122 @@
+#include "common/roots.h"
+
+#include <search.h>
+
+#define STAND_IN "/kcache/"
+
+static int compare_seen(const void *left, const void *right)
+{
+    const struct root *a = left, *b = right;
+    if (a->seen_length != b->seen_length)
+        return a->seen_length < b->seen_length ? -1 : 1;
+    return memcmp(a->seen, b->seen, a->seen_length);
+}
+
+static int compare_real(const void *left, const void *right)
+{
+    const struct root *a = left, *b = right;
+    return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->real, b->real);
+}
+
+static const char *stand_in(struct arena *arena, const struct root *root)
+{
+    if (root->kind == ROOT_SOURCE)
+        return STAND_IN "source";
+    if (root->kind == ROOT_WORK)
+        return STAND_IN "work";
+    return arena_printf(arena, STAND_IN "%s/%zu", root->kind == ROOT_TOOLKIT ? "toolkit" : "include", root->number);
+}
+
+const char *roots_add(struct roots *roots, enum root_kind kind, const char *real)
+{
+    struct root wanted = {.real = real, .kind = kind, .number = roots->counts[kind]};
+    struct root **known = tfind(&wanted, &roots->by_real, compare_real);
+    if (known)
+        return (*known)->seen;
+
+    struct root *root = arena_alloc(roots->arena, sizeof *root);
+    if (!root)
+        return "";
+    *root = wanted;
+    root->seen = roots->keep_real ? real : stand_in(roots->arena, root);
+    root->seen_length = strlen(root->seen);
+    while (root->seen_length > 0 && root->seen[root->seen_length - 1] == '/')
+        root->seen_length--;
+    roots->counts[kind]++;
+    if (!tsearch(root, &roots->by_real, compare_real) || !tsearch(root, &roots->by_seen, compare_seen))
+        roots->arena->failed = true;
+    return root->seen;
+}
+
+/* The innermost root that holds the first `length` bytes of `path`. */
+static const struct root *find_root(const struct roots *roots, const char *path, size_t length)
+{
+    for (const char *slash; (slash = memrchr(path, '/', length)) && slash > path;) {
+        length = (size_t)(slash - path);
+        struct root **found = tfind(&(struct root){.seen = path, .seen_length = length}, &roots->by_seen, compare_seen);
+        if (found)
+            return *found;
+    }
+    return NULL;
+}
+
+static bool climbs_out(const char *path)
+{
+    for (size_t depth = 0; *path; path += strspn(path, "/")) {
+        size_t length = strcspn(path, "/");
+        if (length == 2 && skip_prefix(path, "..")) {
+            if (depth-- == 0)
+                return true;
+        } else if (length > 1 || (length == 1 && *path != '.')) {
+            depth++;
+        }
+        path += length;
+    }
+    return false;
+}
+
+struct place roots_locate(const struct roots *roots, const char *seen)
+{
+    const struct root *root = find_root(roots, seen, strlen(seen));
+    const char *rest = root ? seen + root->seen_length + 1 : seen;
+    return (struct place){.root = root, .rest = rest, .outside = (!root && *seen == '/') || climbs_out(rest)};
+}
+
+static void append_folder(const struct root *root, struct buf *out)
+{
+    size_t length = strlen(root->real);
+    buf_append(out, root->real, length);
+    if (length > 0 && root->real[length - 1] != '/')
+        buf_puts(out, "/");
+}
+
+void place_real_path(const struct place *place, struct buf *path)
+{
+    if (place->root)
+        append_folder(place->root, path);
+    buf_puts(path, place->rest);
+}
+
+void roots_restore(const struct roots *roots, const char *text, struct buf *out)
+{
+    const size_t longest = strlen(STAND_IN "include/99999/");
+    for (const char *start; !roots->keep_real && (start = strstr(text, STAND_IN));) {
+        const struct root *root = find_root(roots, start, strnlen(start, longest));
+        buf_append(out, text, (size_t)(start - text) + (root ? 0 : 1));
+        if (root)
+            append_folder(root, out);
+        text = start + (root ? root->seen_length : 0) + 1;
+    }
+    buf_puts(out, text);
+}
+
+static void keep_root(void *root)
+{
+    (void)root;
+}
+
+void roots_free(struct roots *roots)
+{
+    tdestroy(TAKE(roots->by_seen), keep_root);
+    tdestroy(TAKE(roots->by_real), keep_root);
+}

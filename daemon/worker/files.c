@@ -1,0 +1,237 @@
+#include "daemon/worker/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <search.h>
+
+#include "common/text.h"
+#include "common/wire.h"
+#include "daemon/worker/contract.h"
+#include "daemon/worker/link.h"
+
+/* The compiler keeps one file open for each level of nesting, up to a small limit of its own. */
+#define MOST_OPEN 1024
+
+struct file {
+    const char *path;
+    uint32_t number; /* 0 if it is absent. */
+    int64_t mtime;
+    const char *data;
+    size_t size;
+    bool fetched;
+    bool in_memory; /* The name of something that NVRTC was handed as a string. */
+};
+
+struct handle {
+    const struct file *file;
+    size_t position;
+};
+
+static struct {
+    pthread_mutex_t lock; /* --split-compile runs threads. */
+    const Kcache__Job *job;
+    void *by_path;
+    struct handle handles[MOST_OPEN];
+    bool depend_on_time;
+    struct arena arena;
+} files = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(((const struct file *)a)->path, ((const struct file *)b)->path);
+}
+
+static struct file *intern(const char *path)
+{
+    struct file **slot = tfind(&(struct file){.path = path}, &files.by_path, compare_paths);
+    if (slot)
+        return *slot;
+    struct file *file = arena_alloc(&files.arena, sizeof *file);
+    if (file)
+        file->path = arena_strdup(&files.arena, path);
+    if (!file || files.arena.failed || !tsearch(file, &files.by_path, compare_paths))
+        _exit(WORKER_EXIT_OUT_OF_MEMORY);
+    return file;
+}
+
+/*
+ * NVRTC calls stat() on the names of its in-memory files, and on their folders, only to compare them with each other.
+ * Answering those here keeps the manifest of a program without headers empty, and its hits to one round trip.
+ */
+static void mark_in_memory(const char *name)
+{
+    const char *absolute = arena_printf(&files.arena, "%s/%s", files.job->working_folder, name);
+    const char *spellings[] = {name, name[0] == '/' ? name : absolute};
+    for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
+        intern(spellings[i])->in_memory = true;
+    size_t folder_length = (size_t)(path_base(spellings[1]) - spellings[1]);
+    if (folder_length > 1)
+        intern(arena_strndup(&files.arena, spellings[1], folder_length - 1))->in_memory = true;
+}
+
+void files_begin(const Kcache__Job *job)
+{
+    files.job = job;
+    mark_in_memory("__nv_nvrtc_builtin_header.h");
+    mark_in_memory("__nv_name_map");
+    for (size_t i = 0; i < job->n_header_names; i++)
+        mark_in_memory(job->header_names[i]);
+
+    /* Debug information holds the time and size of the program's own file, if there is one. */
+    const char *name = is_empty(job->name) ? "default_program" : job->name;
+    mark_in_memory(job->real_times ? arena_printf(&files.arena, "%s.folder", name) : name);
+}
+
+bool text_depends_on_time(const char *text, size_t size)
+{
+    static const char *const macros[] = {"__TIME__", "__DATE__", "__TIMESTAMP__"};
+    for (size_t i = 0; i < ARRAY_SIZE(macros); i++)
+        if (memmem(text, size, macros[i], strlen(macros[i])))
+            return true;
+    return false;
+}
+
+bool files_depend_on_time(void)
+{
+    return files.depend_on_time;
+}
+
+static void fetch(struct file *file)
+{
+    Kcache__Lookup lookup = KCACHE__LOOKUP__INIT;
+    lookup.path = wire_text(file->path);
+    Kcache__FromWorker message = KCACHE__FROM_WORKER__INIT;
+    message.body_case = KCACHE__FROM_WORKER__BODY_LOOKUP;
+    message.lookup = &lookup;
+    link_send(&message, NULL, 0);
+
+    CLEANUP(frame_free) struct frame frame = link_receive(KCACHE__TO_WORKER__BODY_HEADER);
+    const Kcache__Header *header = ((Kcache__ToWorker *)frame.message)->header;
+    file->fetched = true;
+    file->number = header->file;
+    file->mtime = header->mtime;
+    if (!file->number)
+        return;
+
+    const struct blob *content = TAKE(frame.payload);
+    file->data = files.job->forgive_bom ? text_skip_bom(content->data) : content->data;
+    file->size = content->size - (size_t)(file->data - content->data);
+    files.depend_on_time |= text_depends_on_time(file->data, file->size);
+}
+
+/* libc reads these while it holds locks of its own, so they are turned away before anything is allocated. */
+static bool is_hidden(const char *path)
+{
+    return !files.job || !*path || skip_prefix(path, "/proc/") || skip_prefix(path, "/sys/") ||
+           strnlen(path, PATH_MAX) == PATH_MAX;
+}
+
+static const struct file *look_up(const char *path, bool to_read)
+{
+    if (is_hidden(path))
+        return NULL;
+    pthread_mutex_lock(&files.lock);
+    struct file *file = intern(path);
+    if (!file->fetched && (to_read || !file->in_memory))
+        fetch(file);
+    pthread_mutex_unlock(&files.lock);
+    return file->number ? file : NULL;
+}
+
+long files_open(const char *path, int flags)
+{
+    if ((flags & O_ACCMODE) != O_RDONLY || (flags & O_CREAT))
+        return -EROFS;
+    const struct file *file = look_up(path, true);
+    if (!file)
+        return -ENOENT;
+
+    pthread_mutex_lock(&files.lock);
+    long slot = 0;
+    while (slot < MOST_OPEN && files.handles[slot].file)
+        slot++;
+    if (slot < MOST_OPEN)
+        files.handles[slot] = (struct handle){.file = file};
+    pthread_mutex_unlock(&files.lock);
+    return slot < MOST_OPEN ? FILES_FIRST_FD + slot : -EMFILE;
+}
+
+static long describe(const struct file *file, struct stat *status)
+{
+    *status = (struct stat){
+        .st_dev = 1,
+        .st_ino = file->number,
+        .st_mode = S_IFREG | 0444,
+        .st_nlink = 1,
+        .st_size = (off_t)file->size,
+        .st_blksize = 64 * KIB,
+        .st_mtim = {.tv_sec = file->mtime},
+    };
+    return 0;
+}
+
+long files_stat(const char *path, struct stat *status)
+{
+    const struct file *file = look_up(path, false);
+    return file ? describe(file, status) : -ENOENT;
+}
+
+long files_getcwd(char *buffer, size_t size)
+{
+    const char *folder = files.job ? files.job->working_folder : "/";
+    size_t needed = strlen(folder) + 1;
+    if (needed > size)
+        return -ERANGE;
+    memcpy(buffer, folder, needed);
+    return (long)needed;
+}
+
+static struct handle *find_handle(int fd)
+{
+    bool valid = fd >= FILES_FIRST_FD && fd < FILES_FIRST_FD + MOST_OPEN && files.handles[fd - FILES_FIRST_FD].file;
+    return valid ? &files.handles[fd - FILES_FIRST_FD] : NULL;
+}
+
+long files_fstat(int fd, struct stat *status)
+{
+    const struct handle *handle = find_handle(fd);
+    return handle ? describe(handle->file, status) : -EBADF;
+}
+
+long files_read(int fd, void *buffer, size_t size)
+{
+    struct handle *handle = find_handle(fd);
+    if (!handle)
+        return -EBADF;
+    if (handle->position >= handle->file->size)
+        return 0;
+    size_t left = handle->file->size - handle->position;
+    size = size < left ? size : left;
+    memcpy(buffer, handle->file->data + handle->position, size);
+    handle->position += size;
+    return (long)size;
+}
+
+long files_lseek(int fd, long offset, int whence)
+{
+    struct handle *handle = find_handle(fd);
+    if (!handle)
+        return -EBADF;
+    size_t base = whence == SEEK_CUR ? handle->position : whence == SEEK_END ? handle->file->size : 0;
+    long position;
+    if (__builtin_add_overflow(base, offset, &position) || position < 0)
+        return -EINVAL;
+    handle->position = (size_t)position;
+    return position;
+}
+
+long files_close(int fd)
+{
+    struct handle *handle = find_handle(fd);
+    if (!handle)
+        return -EBADF;
+    handle->file = NULL;
+    return 0;
+}

@@ -1,0 +1,49 @@
+#include "daemon/worker/link.h"
+
+#include <errno.h>
+
+#include "common/file.h"
+#include "daemon/worker/contract.h"
+
+void link_send(const Kcache__FromWorker *message, const struct buf *payloads, size_t payload_count)
+{
+    size_t payload_size = 0;
+    for (size_t i = 0; i < payload_count; i++)
+        payload_size += payloads[i].size;
+
+    AUTO_BUF head = {0};
+    struct error error;
+    bool sent = frame_encode(&head, &message->base, payload_size, &error) &&
+                file_write(WORKER_CHANNEL_FD, head.data, head.size);
+    for (size_t i = 0; sent && i < payload_count; i++)
+        sent = file_write(WORKER_CHANNEL_FD, payloads[i].data, payloads[i].size);
+    if (!sent)
+        _exit(WORKER_EXIT_FAILED);
+}
+
+struct frame link_receive(Kcache__ToWorker__BodyCase expected)
+{
+    static struct frame_decoder decoder = {.type = &kcache__to_worker__descriptor};
+    static char input[128 * KIB];
+    static const char *unread = input;
+    static size_t unread_size;
+
+    struct error error;
+    for (enum frame_event event;
+         (event = frame_decoder_feed(&decoder, &unread, &unread_size, &error)) != FRAME_COMPLETE;) {
+        if (event == FRAME_FAILED)
+            _exit(error.code == KCACHE_ERROR_NO_MEMORY ? WORKER_EXIT_OUT_OF_MEMORY : WORKER_EXIT_FAILED);
+        if (event != FRAME_NEEDS_MORE)
+            continue;
+        ssize_t got = TEMP_FAILURE_RETRY(read(WORKER_CHANNEL_FD, input, sizeof input));
+        if (got <= 0)
+            _exit(WORKER_EXIT_DONE);
+        unread = input;
+        unread_size = (size_t)got;
+    }
+
+    struct frame frame = frame_decoder_take(&decoder);
+    if (((Kcache__ToWorker *)frame.message)->body_case != expected)
+        _exit(WORKER_EXIT_FAILED);
+    return frame;
+}
