@@ -9,10 +9,11 @@ import pytest
 from support.paths import DOWNLOADS
 
 CURRENT = ("11.8", "12.4", "12.9", "13.4")
+BARE = ("12.8", "13.0")  # Without headers.
 OLD = ("10.2", "11.0", "11.1", "11.2", "11.6")
 
 # For parametrize().
-EVERY_VERSION = (*(pytest.param(version, marks=pytest.mark.old) for version in OLD), *CURRENT)
+EVERY_VERSION = (*(pytest.param(version, marks=pytest.mark.old) for version in OLD), *CURRENT, *BARE)
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,13 @@ class Toolkit:
 
     @property
     def include_dirs(self):
-        layouts = ("cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include", "cu13/include", "cu13/include/cccl")
+        layouts = (
+            "cuda_runtime/include",
+            "cuda_cccl/include",
+            "cuda_nvcc/include",
+            "cu13/include",
+            "cu13/include/cccl",
+        )
         return [path for layout in layouts if (path := self.root / "nvidia" / layout).is_dir()]
 
     def is_at_least(self, version):
