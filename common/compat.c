@@ -90,12 +90,18 @@ bool compat_fits_gpu(const struct code *code, int sm)
     return built / 10 == sm / 10 && !compat_is_tegra(built) && !compat_is_tegra(sm);
 }
 
-int compat_least_driver(const struct code *code)
+static int least_driver_once_unpacked(const struct code *code)
 {
     if (code->kind == KCACHE_KIND_PTX)
         return code->ptx ? compat_cuda_of_ptx(code->ptx) : 0;
     bool any_minor_will_do = code->toolkit >= (code->from_nvrtc ? V(11, 3) : V(11, 0));
     return any_minor_will_do ? V(version_major(code->toolkit), 0) : code->toolkit;
+}
+
+int compat_least_driver(const struct code *code)
+{
+    int least = least_driver_once_unpacked(code);
+    return code->compression == COMPRESSION_ZSTD && least < ZSTD_DRIVER_SINCE ? ZSTD_DRIVER_SINCE : least;
 }
 
 enum verdict compat_judge(const struct code *code, const struct target *target)

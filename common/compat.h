@@ -6,6 +6,15 @@
 
 #include "common/target.h"
 
+/* How a fatbin stores a piece of code. The driver has to unpack it. */
+enum compression {
+    COMPRESSION_NONE,
+    COMPRESSION_LZ4,
+    COMPRESSION_ZSTD,
+};
+
+#define ZSTD_DRIVER_SINCE VERSION(12, 4)
+
 /* One piece of GPU code, compiled already or only planned. */
 struct code {
     kcache_kind kind;
@@ -13,6 +22,7 @@ struct code {
     int toolkit;     /* The CUDA version that made it, or 0. */
     int ptx;         /* For PTX: its .version. */
     bool from_nvrtc; /* Before 11.3, NVRTC's cubins needed a newer driver than nvcc's. */
+    enum compression compression;
 };
 
 enum verdict {

@@ -1,0 +1,147 @@
+#include "client/ctl/inspect/content.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <nettle/base16.h>
+#include <nettle/md5.h>
+#include <nettle/nettle-meta.h>
+#include <nettle/sha1.h>
+
+#include "client/ctl/inspect/library.h"
+#include "common/buf.h"
+#include "common/image/image.h"
+
+/* KeOps writes the size of an image, then the image. */
+#define KEOPS_PREFIX 8
+
+/* Names never tell what a file is. They only tell that one which is nothing should have been something. */
+#define IMAGE_NAMES "*.@(cubin|fatbin|ptx)?(\\))"
+#define KEOPS_NAMES "@(cubin|ptx)_*"
+
+static bool is_named(const char *path, const char *pattern)
+{
+    return fnmatch(pattern, path_base(path), FNM_EXTMATCH) == 0;
+}
+
+static bool is_image(struct bytes start)
+{
+    enum image_format format = image_detect(start);
+    return format != IMAGE_NONE && format != IMAGE_HOST_ELF;
+}
+
+/* CuPy writes the digest of an image in hex, then the image. Its older releases use MD5. */
+static const struct nettle_hash *cupy_hash(struct bytes start)
+{
+    size_t digits = 0;
+    while (digits < start.size && digits < 2 * SHA1_DIGEST_SIZE && isxdigit(start.data[digits]))
+        digits++;
+    const struct nettle_hash *hash = digits == 2 * SHA1_DIGEST_SIZE  ? &nettle_sha1
+                                     : digits == 2 * MD5_DIGEST_SIZE ? &nettle_md5
+                                                                     : NULL;
+    return hash && is_image(bytes_from(start, digits)) ? hash : NULL;
+}
+
+static bool is_keops(struct bytes start)
+{
+    return start.size > KEOPS_PREFIX && bytes_number(start, 0, KEOPS_PREFIX) <= UINT32_MAX &&
+           is_image(bytes_from(start, KEOPS_PREFIX));
+}
+
+/* NVRTC 11.1 gives the size of a cubin that it did not make as 1, and later ones as 0. */
+static bool is_empty_keops(struct bytes content)
+{
+    uint64_t size = bytes_number(content, 0, KEOPS_PREFIX);
+    return size <= 1 && content.size == KEOPS_PREFIX + size;
+}
+
+bool content_may_hold_code(const char *path, struct bytes start)
+{
+    return image_detect(start) != IMAGE_NONE || cupy_hash(start) || is_keops(start) || is_named(path, IMAGE_NAMES);
+}
+
+static bool read_images(struct scan *scan, struct bytes content, struct holding *holding, struct error *error)
+{
+    if (image_detect(content) == IMAGE_FATBIN)
+        return library_read_fatbins(scan, content, holding, error);
+    struct unit unit = {.codes = (struct code[UNIT_MAX_CODES]){0}};
+    return image_take(&content, NULL, &unit, error) && holding_add(holding, &unit, error);
+}
+
+static bool digest_matches(const struct nettle_hash *hash, struct bytes hex, struct bytes image)
+{
+    union {
+        struct sha1_ctx sha1;
+        struct md5_ctx md5;
+    } state;
+    uint8_t digest[SHA1_DIGEST_SIZE];
+    char text[2 * SHA1_DIGEST_SIZE];
+    hash->init(&state);
+    hash->update(&state, image.size, image.data);
+    hash->digest(&state, hash->digest_size, digest);
+    base16_encode_update(text, hash->digest_size, digest);
+    return bytes_start_with(hex, text, 2 * (size_t)hash->digest_size);
+}
+
+static bool read_cupy(struct scan *scan, struct bytes content, struct holding *holding, struct error *error)
+{
+    const struct nettle_hash *hash = cupy_hash(content);
+    struct bytes image = bytes_from(content, 2 * (size_t)hash->digest_size);
+    holding->format = "cupy-cache";
+    holding->maker = MAKER_CUPY;
+    if (!digest_matches(hash, content, image)) {
+        error_set(error, KCACHE_ERROR_INVALID, "It is truncated or damaged: it does not match CuPy's checksum.");
+        return error_remedy(error, "Delete it; CuPy compiles it again.");
+    }
+    if (read_images(scan, image, holding, error))
+        return true;
+
+    /* Some releases of CuPy drop a cubin's last byte as if it ended a string. Python's own final NUL stands in. */
+    AUTO_BUF restored = {0};
+    if (image_detect(image) == IMAGE_CUBIN)
+        buf_append(&restored, image.data, image.size);
+    return restored.data && read_images(scan, (struct bytes){(uint8_t *)restored.data, image.size + 1}, holding, error);
+}
+
+static bool read_keops(struct scan *scan, struct bytes content, struct holding *holding, struct error *error)
+{
+    holding->format = "keops-cache";
+    holding->maker = MAKER_KEOPS;
+    if (is_empty_keops(content)) {
+        error_set(error, KCACHE_ERROR_INVALID,
+                  "It is an empty kernel (\"invalid image\"), which KeOps saves when its compiler, NVRTC, does not know "
+                  "the GPU.");
+        return error_remedy(error, "Delete it. It comes back until KeOps loads an NVRTC that knows the GPU: `kcachectl "
+                                   "doctor` shows which one loads.");
+    }
+    if (!bytes_hold(content, KEOPS_PREFIX, bytes_number(content, 0, KEOPS_PREFIX))) {
+        error_set(error, KCACHE_ERROR_INVALID, "It is truncated: it is shorter than KeOps noted at its start.");
+        return error_remedy(error, "Delete it; KeOps compiles it again.");
+    }
+    return read_images(scan, bytes_from(content, KEOPS_PREFIX), holding, error);
+}
+
+bool content_read(struct scan *scan, struct bytes content, bool asked_for, struct holding *holding, struct error *error)
+{
+    static const char *const formats[] = {
+        [IMAGE_CUBIN] = "cubin", [IMAGE_PTX] = "ptx", [IMAGE_FATBIN] = "fatbin", [IMAGE_LTOIR] = "ltoir"};
+
+    enum image_format format = image_detect(content);
+    if (format == IMAGE_HOST_ELF)
+        return library_read(scan, content, holding, error);
+    if (format != IMAGE_NONE) {
+        holding->format = formats[format];
+        holding->maker = format == IMAGE_FATBIN ? MAKER_BUILD : MAKER_COMPILER;
+        return read_images(scan, content, holding, error);
+    }
+    if (cupy_hash(content))
+        return read_cupy(scan, content, holding, error);
+    if (is_keops(content) || (is_empty_keops(content) && (asked_for || is_named(holding->path, KEOPS_NAMES))))
+        return read_keops(scan, content, holding, error);
+
+    bool should_be_image = is_named(holding->path, IMAGE_NAMES);
+    if (content.size == 0 && (asked_for || should_be_image))
+        return error_set(error, KCACHE_ERROR_INVALID, "It is empty.");
+    if (should_be_image)
+        return error_set(error, KCACHE_ERROR_INVALID, "It is damaged or misnamed: it is no cubin, PTX or fatbin.");
+    return true;
+}

@@ -1,0 +1,47 @@
+/*
+ * The GPU code that one file holds. A library has thousands of units but few different ones, so units with the same
+ * list of code are kept once and counted. That keeps memory flat, however large the file.
+ */
+#pragma once
+
+#include "common/arena.h"
+#include "common/image/explain.h"
+
+/* Units that are alike. */
+struct shape {
+    struct shape *next;
+    struct unit unit;
+    size_t count;
+};
+
+/* Start from zero, with `path`. */
+struct holding {
+    const char *path;   /* Inside an archive: "torch.whl(torch/lib/libtorch_cuda.so)". */
+    const char *format; /* A stable word: "cubin", "library"... */
+    enum maker maker;
+    struct shape *shapes;
+    size_t units;
+    struct arena arena;
+};
+
+/* How a whole file fares on one target. */
+struct judgement {
+    struct failure worst; /* Of its units, the one that fares worst, be that a failure or not. */
+    size_t failing;       /* Units that do not run. */
+    size_t jit;           /* Units that run once the driver has compiled their PTX. */
+    int least_driver;     /* For all units that have code for the GPU. */
+};
+
+/* Copies the unit. One with no code is left out, since it has no kernel that could fail. */
+bool holding_add(struct holding *holding, const struct unit *unit, struct error *error);
+
+/* Steps through the different pieces of code in order, from `previous` = NULL, and tells how often each occurs. */
+const struct code *holding_next_code(const struct holding *holding, const struct code *previous, size_t *count);
+
+/* The holding must have units. The judgement points into it, and to `target`. */
+struct judgement holding_judge(const struct holding *holding, const struct target *target, struct jit_policy policy);
+
+/* Sets the cause and the remedy for a judgement with failing units. */
+void holding_explain(const struct holding *holding, const struct judgement *judgement, struct error *error);
+
+void holding_free(struct holding *holding);

@@ -1,0 +1,83 @@
+#include "client/ctl/inspect/library.h"
+
+#include <fnmatch.h>
+
+#include "common/image/elf.h"
+
+#define LINKED_SECTION ".nv_fatbin"
+#define RELOCATABLE_SECTION "__nv_relfatbin"
+
+/* This decides the advice alone, never the verdict. A member's path ends in a bracket, and may start after one. */
+#define NVIDIA_LIBRARIES                                                                                               \
+    "?(*\\()lib@(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp|nvjpeg|nvshmem)*.@(so|a)*"
+
+static bool take_fatbin(struct scan *scan, struct bytes *rest, struct holding *holding, struct error *error)
+{
+    struct code codes[UNIT_MAX_CODES];
+    struct unit unit = {.codes = codes};
+    size_t before = rest->size;
+    if (!fatbin_take(rest, &scan->inflater.unpacker, &unit, error))
+        return false;
+    scan_advance(scan, holding->path, before - rest->size);
+    return holding_add(holding, &unit, error);
+}
+
+bool library_read_fatbins(struct scan *scan, struct bytes row, struct holding *holding, struct error *error)
+{
+    while (row.size)
+        if (!take_fatbin(scan, &row, holding, error))
+            return false;
+    return true;
+}
+
+static bool read_sections(struct scan *scan, const struct elf *elf, const char *name, struct holding *holding,
+                          struct error *error)
+{
+    for (size_t i = 0; i < elf->section_count; i++) {
+        struct elf_section section = elf_section(elf, i);
+        if (!streq(section.name, name))
+            continue;
+        if (!section.complete)
+            return error_set(error, KCACHE_ERROR_INVALID, "It is truncated: it ends before its GPU code does.");
+        if (!library_read_fatbins(scan, section.content, holding, error))
+            return false;
+    }
+    return true;
+}
+
+/* A file that was stripped of its section table still runs, and its fatbins can only be searched for. */
+static bool search_fatbins(struct scan *scan, struct bytes rest, struct holding *holding, struct error *error)
+{
+    const uint8_t *found;
+    while (rest.size && (found = memmem(rest.data, rest.size, FATBIN_SIGNATURE, sizeof FATBIN_SIGNATURE - 1))) {
+        rest = bytes_from(rest, (size_t)(found - rest.data));
+        if (!take_fatbin(scan, &rest, holding, error))
+            return false;
+    }
+    return true;
+}
+
+static const char *format_of(const struct elf *elf)
+{
+    uint64_t type = ELF_HEADER(elf->file, e_type);
+    return type == ET_REL ? "object" : type == ET_EXEC || elf_find(elf, ".interp").size ? "program" : "library";
+}
+
+bool library_read(struct scan *scan, struct bytes file, struct holding *holding, struct error *error)
+{
+    /* CUDA runs on 64-bit little-endian hosts only. */
+    if (bytes_number(file, EI_CLASS, 1) == ELFCLASS32 || bytes_number(file, EI_DATA, 1) == ELFDATA2MSB)
+        return true;
+    struct elf elf;
+    if (!elf_open(&elf, file, error))
+        return false;
+    holding->format = format_of(&elf);
+    holding->maker = fnmatch(NVIDIA_LIBRARIES, path_base(holding->path), FNM_EXTMATCH) == 0 ? MAKER_NVIDIA : MAKER_BUILD;
+    if (elf.section_count == 0)
+        return ELF_HEADER(file, e_type) == ET_CORE || search_fatbins(scan, file, holding, error);
+
+    /* Once device code is linked, the linker's input stays in the file and is never loaded. */
+    bool is_linked = ELF_HEADER(file, e_type) != ET_REL && elf_find(&elf, LINKED_SECTION).size;
+    return read_sections(scan, &elf, LINKED_SECTION, holding, error) &&
+           (is_linked || read_sections(scan, &elf, RELOCATABLE_SECTION, holding, error));
+}

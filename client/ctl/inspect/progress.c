@@ -1,0 +1,42 @@
+#include "client/ctl/inspect/progress.h"
+
+#include <sys/ioctl.h>
+
+#include "client/ctl/output.h"
+
+#define FIRST_DELAY_MS 250
+#define INTERVAL_MS 100
+#define ERASE_LINE "\r\033[K"
+
+void progress_begin(struct progress *progress)
+{
+    const char *terminal = getenv("TERM");
+    bool can_erase = isatty(STDERR_FILENO) && !(terminal && streq(terminal, "dumb"));
+    *progress = (struct progress){.due_ms = can_erase ? monotonic_ms() + FIRST_DELAY_MS : 0};
+}
+
+void progress_show(struct progress *progress, size_t files, uint64_t bytes, const char *path)
+{
+    if (!progress->due_ms || monotonic_ms() < progress->due_ms)
+        return;
+    progress->due_ms = monotonic_ms() + INTERVAL_MS;
+    progress->shown = true;
+
+    /* A line that wrapped could not be erased, so it is cut to the terminal, at one column a byte. */
+    char line[160];
+    struct winsize window = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    size_t width = !window.ws_col ? 80 : window.ws_col < sizeof line ? window.ws_col : sizeof line;
+    snprintf(line, width, "Reading file %zu (%s so far): %s", files, size_label(bytes).text, path_base(path));
+    for (char *next = line; *next; next++)
+        if (*next < ' ' || *next > '~')
+            *next = '?';
+    fprintf(stderr, ERASE_LINE "%s", line);
+}
+
+void progress_hide(struct progress *progress)
+{
+    if (progress->shown)
+        fputs(ERASE_LINE, stderr);
+    progress->shown = false;
+}

@@ -1,0 +1,18 @@
+/* One line on standard error that shows a long scan at work. It appears only on a terminal, and only after a while. */
+#pragma once
+
+#include "common/util.h"
+
+/* Zero shows nothing. */
+struct progress {
+    uint64_t due_ms;
+    bool shown;
+};
+
+void progress_begin(struct progress *progress);
+
+/* Cheap enough to call for every piece of work. */
+void progress_show(struct progress *progress, size_t files, uint64_t bytes, const char *path);
+
+/* Call before printing anything else. */
+void progress_hide(struct progress *progress);

@@ -1,0 +1,10 @@
+/* Machine code: an ELF file that says, in one of three layouts, which GPU it is for and which toolkit made it. */
+#pragma once
+
+#include "common/compat.h"
+#include "common/image/bytes.h"
+
+bool cubin_read(struct bytes cubin, struct code *code, struct error *error);
+
+/* For a cubin of which only the start is at hand. The toolkit may come out too old, and the suffix may be missed. */
+bool cubin_read_start(struct bytes start, struct code *code, struct error *error);

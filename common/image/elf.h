@@ -1,0 +1,34 @@
+/*
+ * The sections of a 64-bit little-endian ELF file, be it a cubin or the host's code. libelf and its kin will not do:
+ * libkcache needs libc alone, and older cubins keep the toolkit's version where those readers insist on a 1.
+ */
+#pragma once
+
+#include <elf.h>
+
+#include "common/error.h"
+#include "common/image/bytes.h"
+
+struct elf {
+    struct bytes file;
+    struct bytes section_table;
+    struct bytes names;
+    size_t section_count;
+};
+
+struct elf_section {
+    const char *name;
+    uint32_t type;
+    bool complete; /* False if the file ends before the section does. */
+    struct bytes content;
+};
+
+#define ELF_HEADER(file, field) BYTES_FIELD(file, Elf64_Ehdr, field)
+
+/* Fails if the file ends before its tables or segments do. */
+bool elf_open(struct elf *elf, struct bytes file, struct error *error);
+
+struct elf_section elf_section(const struct elf *elf, size_t index);
+
+/* The content of the first section of that name; empty if there is none. */
+struct bytes elf_find(const struct elf *elf, const char *name);

@@ -1,0 +1,14 @@
+/* PTX: text that starts with .version and .target. Its instructions are not checked; that is the driver's work. */
+#pragma once
+
+#include "common/compat.h"
+#include "common/image/bytes.h"
+
+/* Whether a file that starts with these bytes is meant to be PTX, even if it is cut short or saved in a wrong way. */
+bool ptx_detect(struct bytes start);
+
+/* Reads the two directives only. */
+bool ptx_read_start(struct bytes start, struct code *code, struct error *error);
+
+/* Also checks that the text is complete, as far as that shows. It ends at its first NUL, as it does for the driver. */
+bool ptx_read(struct bytes ptx, struct code *code, struct error *error);

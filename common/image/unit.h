@@ -1,0 +1,52 @@
+/*
+ * A unit is what the driver loads in one call: a cubin, a PTX file, or a fatbin with the builds of one source file
+ * (a translation unit) for several GPUs. The driver picks one piece of code from it and does not try another.
+ */
+#pragma once
+
+#include "common/compat.h"
+
+#define UNIT_MAX_CODES 256
+
+struct unit {
+    struct code *codes; /* The kind is KCACHE_KIND_AUTO for one that kcache does not know. */
+    size_t count;
+    bool is_fatbin;
+};
+
+/* What the environment tells the driver about compiling PTX. */
+struct jit_policy {
+    bool forced;   /* CUDA_FORCE_PTX_JIT=1 */
+    bool disabled; /* CUDA_DISABLE_PTX_JIT=1 */
+};
+
+/* Best first. Of two failures, the remedy for the later also cures the earlier, or comes before it. */
+enum outcome {
+    OUTCOME_MACHINE_CODE,
+    OUTCOME_JIT,
+    OUTCOME_JIT_DISABLED,
+    OUTCOME_JIT_FORCED,
+    OUTCOME_DRIVER_TOO_OLD,
+    OUTCOME_NEEDS_LINK,
+    OUTCOME_WRONG_GPU,
+};
+
+struct ruling {
+    enum outcome outcome;
+    const struct code *code; /* The one that the driver picks, or would but for the policy. NULL if none fits. */
+};
+
+static inline bool outcome_runs(enum outcome outcome)
+{
+    return outcome <= OUTCOME_JIT;
+}
+
+/* A stable word for scripts, such as "wrong-gpu". */
+const char *outcome_name(enum outcome outcome);
+
+struct jit_policy jit_policy_of_environment(void);
+
+struct ruling unit_judge(const struct unit *unit, const struct target *target, struct jit_policy policy);
+
+/* A total order: by kind, then by architecture, then by the rest. */
+int code_compare(const struct code *a, const struct code *b);
