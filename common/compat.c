@@ -27,16 +27,34 @@ static const struct architecture {
     int sm;
     struct toolkit_span toolkits;
     bool tegra;
+    const char *example;
 } architectures[] = {
-    {30, {V(8, 0), V(10, 2)}, false}, {32, {V(8, 0), V(10, 2)}, true},  {35, {V(8, 0), V(11, 8)}, false},
-    {37, {V(8, 0), V(11, 8)}, false}, {50, {V(8, 0), V(12, 9)}, false}, {52, {V(8, 0), V(12, 9)}, false},
-    {53, {V(8, 0), V(12, 9)}, true},  {60, {V(8, 0), V(12, 9)}, false}, {61, {V(8, 0), V(12, 9)}, false},
-    {62, {V(8, 0), V(12, 9)}, true},  {70, {V(9, 0), V(12, 9)}, false}, {72, {V(9, 2), V(12, 9)}, true},
-    {75, {V(10, 0), 0}, false},       {80, {V(11, 0), 0}, false},       {86, {V(11, 1), 0}, false},
-    {87, {V(11, 4), 0}, true},        {88, {V(13, 0), 0}, false},       {89, {V(11, 8), 0}, false},
-    {90, {V(11, 8), 0}, false},       {100, {V(12, 8), 0}, false},      {101, {V(12, 8), V(12, 9)}, true},
-    {103, {V(12, 9), 0}, false},      {107, {V(13, 4), 0}, false},      {110, {V(13, 0), 0}, true},
-    {120, {V(12, 8), 0}, false},      {121, {V(12, 9), 0}, false},
+    {30, {V(8, 0), V(10, 2)}, false, "GTX 680"},
+    {32, {V(8, 0), V(10, 2)}, true, "Jetson TK1"},
+    {35, {V(8, 0), V(11, 8)}, false, "K40"},
+    {37, {V(8, 0), V(11, 8)}, false, "K80"},
+    {50, {V(8, 0), V(12, 9)}, false, "GTX 750"},
+    {52, {V(8, 0), V(12, 9)}, false, "GTX 980"},
+    {53, {V(8, 0), V(12, 9)}, true, "Jetson Nano"},
+    {60, {V(8, 0), V(12, 9)}, false, "P100"},
+    {61, {V(8, 0), V(12, 9)}, false, "GTX 1080"},
+    {62, {V(8, 0), V(12, 9)}, true, "Jetson TX2"},
+    {70, {V(9, 0), V(12, 9)}, false, "V100"},
+    {72, {V(9, 2), V(12, 9)}, true, "Jetson Xavier"},
+    {75, {V(10, 0), 0}, false, "T4"},
+    {80, {V(11, 0), 0}, false, "A100"},
+    {86, {V(11, 1), 0}, false, "RTX 3090"},
+    {87, {V(11, 4), 0}, true, "Jetson Orin"},
+    {88, {V(13, 0), 0}, false, NULL},
+    {89, {V(11, 8), 0}, false, "RTX 4090"},
+    {90, {V(11, 8), 0}, false, "H100"},
+    {100, {V(12, 8), 0}, false, "B200"},
+    {101, {V(12, 8), V(12, 9)}, true, "Jetson Thor"},
+    {103, {V(12, 9), 0}, false, "B300"},
+    {107, {V(13, 4), 0}, false, NULL},
+    {110, {V(13, 0), 0}, true, "Jetson Thor"},
+    {120, {V(12, 8), 0}, false, "RTX 5090"},
+    {121, {V(12, 9), 0}, false, "DGX Spark"},
 };
 
 /* Since CUDA 11.0, release X.y has come with PTX (X - 4).y, but for a slip in late 12.x that the table holds. */
@@ -56,6 +74,12 @@ bool compat_is_tegra(int sm)
 {
     const struct architecture *known = find_architecture(sm);
     return known && known->tegra;
+}
+
+const char *compat_example_gpu(int sm)
+{
+    const struct architecture *known = find_architecture(sm);
+    return known ? known->example : NULL;
 }
 
 bool compat_suffix_exists(struct arch arch)

@@ -61,6 +61,9 @@ struct toolkit_span compat_toolkits_for(struct arch arch);
 /* The known architectures in rising order, and 0 after the last. */
 int compat_known_sm(size_t index);
 
+/* A well-known GPU of that compute capability, such as "A100"; NULL if there is none. */
+const char *compat_example_gpu(int sm);
+
 /* Tegra chips run only their own machine code, and no other GPU runs theirs. */
 bool compat_is_tegra(int sm);
 bool compat_suffix_exists(struct arch arch);

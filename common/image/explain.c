@@ -19,8 +19,8 @@ static void list_archs(const struct unit *unit, kcache_kind kind, struct error *
     for (const struct code *code = next_arch(unit, kind, NULL), *next; code; code = next) {
         next = next_arch(unit, kind, code);
         const char *separator = !next ? "" : next_arch(unit, kind, next) ? ", " : " and ";
-        error_append(error, "%s (%s)%s", capability_label(code->arch).text, arch_label(code->arch, kind).text,
-                     separator);
+        error_append(error, "%s (%s)%s", capability_label((struct arch){.sm = code->arch.sm}).text,
+                     arch_label(code->arch, kind).text, separator);
     }
 }
 
@@ -37,13 +37,20 @@ static const struct code *near_miss(const struct unit *unit, int sm)
     return nearest;
 }
 
+static bool has_older_code(const struct unit *unit, int sm)
+{
+    const struct code *oldest = next_arch(unit, KCACHE_KIND_CUBIN, NULL);
+    return oldest && oldest->arch.sm < sm;
+}
+
 static void explain_rule(const struct unit *unit, int sm, struct error *error)
 {
     const struct code *code = near_miss(unit, sm);
     struct label name = code ? arch_label(code->arch, code->kind) : (struct label){0};
-    if (!code)
-        error_append(error, " Code never runs on a GPU older than it was built for%s.",
-                     next_arch(unit, KCACHE_KIND_CUBIN, NULL) ? ", nor machine code on another generation" : "");
+    if (!code && has_older_code(unit, sm))
+        error_append(error, " Machine code runs only on GPUs of its own generation (the number before the dot).");
+    else if (!code)
+        error_append(error, " Code never runs on a GPU older than the one it was built for.");
     else if (code->arch.suffix == 'a')
         error_append(error, " The \"a\" in %s ties that code to compute capability %d.%d alone.", name.text,
                      code->arch.sm / 10, code->arch.sm % 10);
@@ -121,18 +128,23 @@ void explain_cause(const struct failure *failure, const char *subject, struct er
     case OUTCOME_JIT:
         break;
     case OUTCOME_JIT_DISABLED:
-        error_append(error, "%s needs the driver to compile its PTX (portable code), and CUDA_DISABLE_PTX_JIT=1 "
-                            "forbids that.", subject);
+        error_append(error,
+                     "%s needs the driver to compile its PTX (portable code), and CUDA_DISABLE_PTX_JIT=1 "
+                     "forbids that.",
+                     subject);
         break;
     case OUTCOME_JIT_FORCED:
-        error_append(error, "%s holds the right machine code, but CUDA_FORCE_PTX_JIT=1 tells the driver to ignore it, "
-                            "and there is no PTX (portable code) that the driver could compile instead.", subject);
+        error_append(error,
+                     "%s holds the right machine code, but CUDA_FORCE_PTX_JIT=1 tells the driver to ignore it, "
+                     "and there is no PTX (portable code) that the driver could compile instead.",
+                     subject);
         break;
     case OUTCOME_DRIVER_TOO_OLD:
         explain_old_driver(failure, subject, error);
         break;
     case OUTCOME_NEEDS_LINK:
-        error_append(error, "%s holds LTO IR, which is half-compiled input for a linker and cannot be loaded.", subject);
+        error_append(error, "%s holds LTO IR, which is half-compiled input for a linker and cannot be loaded.",
+                     subject);
         break;
     case OUTCOME_WRONG_GPU:
         explain_wrong_gpu(failure, subject, error);
@@ -169,14 +181,17 @@ static void suggest_build_flags(const struct failure *failure, struct error *err
 {
     struct arch gpu = failure->target->gpu;
     struct label cubin = arch_label(gpu, KCACHE_KIND_CUBIN);
-    error_remedy(error, ":\n  PyTorch extension: TORCH_CUDA_ARCH_LIST=\"%s\" (-gencode flags in its setup.py win: add "
-                        "the one below)", capability_label(gpu).text);
+    error_remedy(error,
+                 ":\n  PyTorch extension: TORCH_CUDA_ARCH_LIST=\"%s\" (-gencode flags in its setup.py win: add "
+                 "the one below)",
+                 capability_label(gpu).text);
     error_remedy(error, "\n  CMake: -DCMAKE_CUDA_ARCHITECTURES=%s", skip_prefix(cubin.text, "sm_"));
     error_remedy(error, "\n  nvcc: -gencode arch=%s,code=%s", arch_label(gpu, KCACHE_KIND_PTX).text, cubin.text);
 
     const struct code *missed = near_miss(failure->unit, gpu.sm);
     if (missed && missed->arch.suffix == 'a' && !gpu.suffix)
-        error_remedy(error, "\nIf the source needs a GPU's own instructions, write %da for %d; it may need porting too.",
+        error_remedy(error,
+                     "\nIf the source needs a GPU's own instructions, write %da for %d; it may need porting too.",
                      gpu.sm, gpu.sm);
 }
 
@@ -188,7 +203,7 @@ static void suggest_other_code(const struct failure *failure, bool as_alternativ
         [MAKER_CUPY] = {"Delete the file. If it comes back, upgrade CuPy and give it ",
                         "Or delete the file and give CuPy "},
         [MAKER_KEOPS] = {"Delete the file and give KeOps ", "Or delete the file and give KeOps "},
-        [MAKER_NVIDIA] = {"If calls into it do fail, install its release for ", "Or install its release for "},
+        [MAKER_NVIDIA] = {"Install its release for ", "Or install its release for "},
     };
     error_remedy(error, "%s", openings[failure->maker][as_alternative]);
     explain_toolkits(failure->target, error);
@@ -231,9 +246,6 @@ void explain_remedy(const struct failure *failure, struct error *error)
                      arch_label(failure->target->gpu, KCACHE_KIND_CUBIN).text);
         break;
     case OUTCOME_WRONG_GPU:
-        if (failure->maker == MAKER_NVIDIA)
-            error_remedy(error, "This need not be a fault: NVIDIA's libraries keep parts for other GPUs, and choose "
-                                "among them as they run. ");
         suggest_other_code(failure, false, error);
         break;
     }

@@ -135,7 +135,8 @@ static bool take_header(struct bytes *text, struct code *code, struct error *err
 {
     *code = (struct code){.kind = KCACHE_KIND_PTX};
     if (!token_is(take_token(text), ".version") || !parse_version(take_token(text), &code->ptx))
-        return error_set(error, KCACHE_ERROR_INVALID, "It is truncated or damaged: its PTX has no valid .version line.");
+        return error_set(error, KCACHE_ERROR_INVALID,
+                         "It is truncated or damaged: its PTX has no valid .version line.");
     if (!token_is(take_token(text), ".target") || !take_target(text, &code->arch, error))
         return error_set(error, KCACHE_ERROR_INVALID, "It is truncated or damaged: its PTX has no valid .target line.");
     return true;

@@ -154,7 +154,8 @@ bool archive_scan(struct scan *scan, struct bytes content, struct holding *holdi
 
     /* libarchive drops a name that the locale cannot spell. */
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0), before = uselocale(utf8);
-    struct reader reader = {scan, holding, archive_read_new(), malloc(PIECE_SIZE), BYTES_START_WITH(content, ZIP_MAGIC)};
+    struct reader reader = {scan, holding, archive_read_new(), malloc(PIECE_SIZE),
+                            BYTES_START_WITH(content, ZIP_MAGIC)};
     scan->depth++;
     bool read = reader.archive && reader.piece ? scan_members(&reader, content, error) : error_no_memory(error);
     scan->depth--;

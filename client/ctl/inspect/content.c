@@ -63,7 +63,8 @@ static bool read_images(struct scan *scan, struct bytes content, struct holding 
 {
     if (image_detect(content) == IMAGE_FATBIN)
         return library_read_fatbins(scan, content, holding, error);
-    struct unit unit = {.codes = (struct code[UNIT_MAX_CODES]){0}};
+    struct code code;
+    struct unit unit = {.codes = &code};
     return image_take(&content, NULL, &unit, error) && holding_add(holding, &unit, error);
 }
 
@@ -107,9 +108,10 @@ static bool read_keops(struct scan *scan, struct bytes content, struct holding *
     holding->format = "keops-cache";
     holding->maker = MAKER_KEOPS;
     if (is_empty_keops(content)) {
-        error_set(error, KCACHE_ERROR_INVALID,
-                  "It is an empty kernel (\"invalid image\"), which KeOps saves when its compiler, NVRTC, does not know "
-                  "the GPU.");
+        error_set(
+            error, KCACHE_ERROR_INVALID,
+            "It is an empty kernel (\"invalid image\"), which KeOps saves when its compiler, NVRTC, does not know "
+            "the GPU.");
         return error_remedy(error, "Delete it. It comes back until KeOps loads an NVRTC that knows the GPU: `kcachectl "
                                    "doctor` shows which one loads.");
     }

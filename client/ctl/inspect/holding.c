@@ -39,6 +39,14 @@ bool holding_add(struct holding *holding, const struct unit *unit, struct error 
     return true;
 }
 
+void holding_add_carried(struct holding *holding, const struct unit *unit)
+{
+    holding->carried += unit->count > 0;
+    for (const struct code *code = unit->codes; code < unit->codes + unit->count; code++)
+        if (code->arch.sm && (!holding->oldest_carried || code->arch.sm < holding->oldest_carried))
+            holding->oldest_carried = code->arch.sm;
+}
+
 const struct code *holding_next_code(const struct holding *holding, const struct code *previous, size_t *count)
 {
     const struct code *next = NULL;
@@ -59,44 +67,70 @@ static int least_driver_of(struct ruling ruling)
     return ruling.code ? compat_least_driver(ruling.code) : 0;
 }
 
-/* Of units that fail alike, the one that needs the newest driver gives the remedy for all; then the commonest. */
-static bool is_worse(struct ruling a, size_t a_count, struct ruling b, size_t b_count)
+/* Where parts for other GPUs are to be expected, any other failure is the one to tell of. */
+static int badness(enum outcome outcome, enum maker maker)
 {
-    if (a.outcome != b.outcome)
-        return a.outcome > b.outcome;
-    if (least_driver_of(a) != least_driver_of(b))
-        return least_driver_of(a) > least_driver_of(b);
-    return a_count > b_count;
+    return maker == MAKER_NVIDIA && outcome == OUTCOME_WRONG_GPU ? 2 * OUTCOME_JIT + 1 : 2 * (int)outcome;
+}
+
+/* Of units that fail alike, the one that needs the newest driver gives the remedy for all; then the commonest. */
+static bool is_worse(struct ruling ruling, size_t count, const struct judgement *judgement)
+{
+    const struct failure *worst = &judgement->worst;
+    if (ruling.outcome != worst->ruling.outcome)
+        return badness(ruling.outcome, worst->maker) > badness(worst->ruling.outcome, worst->maker);
+    if (least_driver_of(ruling) != least_driver_of(worst->ruling))
+        return least_driver_of(ruling) > least_driver_of(worst->ruling);
+    return count > judgement->like_worst;
 }
 
 struct judgement holding_judge(const struct holding *holding, const struct target *target, struct jit_policy policy)
 {
     struct judgement judgement = {0};
-    size_t worst_count = 0;
     for (const struct shape *shape = holding->shapes; shape; shape = shape->next) {
         struct ruling ruling = unit_judge(&shape->unit, target, policy);
         judgement.failing += outcome_runs(ruling.outcome) ? 0 : shape->count;
+        judgement.too_new += ruling.outcome == OUTCOME_DRIVER_TOO_OLD ? shape->count : 0;
         judgement.jit += ruling.outcome == OUTCOME_JIT ? shape->count : 0;
         if (least_driver_of(ruling) > judgement.least_driver)
             judgement.least_driver = least_driver_of(ruling);
-        if (!worst_count || is_worse(ruling, shape->count, judgement.worst.ruling, worst_count)) {
+        if (!judgement.like_worst || is_worse(ruling, shape->count, &judgement)) {
             judgement.worst = (struct failure){&shape->unit, ruling, target, holding->maker};
-            worst_count = shape->count;
+            judgement.like_worst = shape->count;
         }
     }
+    bool has_other_parts =
+        judgement.failing < holding->units || (holding->oldest_carried && holding->oldest_carried <= target->gpu.sm);
+    judgement.by_design =
+        holding->maker == MAKER_NVIDIA && judgement.worst.ruling.outcome == OUTCOME_WRONG_GPU && has_other_parts;
     return judgement;
+}
+
+static const char *subject_of(const struct holding *holding, const struct judgement *judgement)
+{
+    if (holding->units == 1)
+        return "It";
+    if (judgement->failing == 1)
+        return "That one";
+    return judgement->like_worst == judgement->failing ? "Each of them" : "One of them";
 }
 
 void holding_explain(const struct holding *holding, const struct judgement *judgement, struct error *error)
 {
     size_t failing = judgement->failing;
     *error = (struct error){.code = KCACHE_ERROR_INCOMPATIBLE};
-    if (failing < holding->units)
-        error_append(error, "%zu of its %zu translation units (source files) will not load, so the kernels in %s fail. ",
-                     failing, holding->units, failing == 1 ? "it" : "them");
-    else if (failing > 1)
-        error_append(error, "%zu of its %zu translation units (source files) will not load. ", failing, failing);
-    explain_cause(&judgement->worst, holding->units == 1 ? "It" : failing == 1 ? "That one" : "One of them", error);
+    if (holding->units > 1)
+        error_append(error, "%zu of its %zu translation units (source files) will not load. ", failing, holding->units);
+    explain_cause(&judgement->worst, subject_of(holding, judgement), error);
+    if (judgement->too_new && judgement->worst.ruling.outcome != OUTCOME_DRIVER_TOO_OLD)
+        error_append(error, " Another %zu would need driver %s or newer.", judgement->too_new,
+                     compat_driver_label(judgement->least_driver).text);
+
+    if (judgement->by_design)
+        error_remedy(error, "This need not be a fault. " NVIDIA_CAVEAT " If calls into it do fail:\n");
+    else if (failing < holding->units)
+        error_append(error, " The rest load, so the error comes only when a kernel from %s is called.",
+                     failing == 1 ? "that one" : "those");
     explain_remedy(&judgement->worst, error);
 }
 

@@ -7,6 +7,8 @@
 #include "common/arena.h"
 #include "common/image/explain.h"
 
+#define NVIDIA_CAVEAT "NVIDIA's libraries keep separate parts for each GPU, and choose among them as they run."
+
 /* Units that are alike. */
 struct shape {
     struct shape *next;
@@ -21,6 +23,8 @@ struct holding {
     enum maker maker;
     struct shape *shapes;
     size_t units;
+    size_t carried;     /* Fatbins among the data of a library, which its own code picks from. They are not judged. */
+    int oldest_carried; /* The lowest compute capability in those. */
     struct arena arena;
 };
 
@@ -28,12 +32,17 @@ struct holding {
 struct judgement {
     struct failure worst; /* Of its units, the one that fares worst, be that a failure or not. */
     size_t failing;       /* Units that do not run. */
+    size_t like_worst;    /* Units that hold just what the worst one does. */
+    size_t too_new;       /* Units that fail for the driver's age. */
     size_t jit;           /* Units that run once the driver has compiled their PTX. */
+    bool by_design;       /* It is one of NVIDIA's libraries, and has other parts for this GPU than those that fail. */
     int least_driver;     /* For all units that have code for the GPU. */
 };
 
 /* Copies the unit. One with no code is left out, since it has no kernel that could fail. */
 bool holding_add(struct holding *holding, const struct unit *unit, struct error *error);
+
+void holding_add_carried(struct holding *holding, const struct unit *unit);
 
 /* Steps through the different pieces of code in order, from `previous` = NULL, and tells how often each occurs. */
 const struct code *holding_next_code(const struct holding *holding, const struct code *previous, size_t *count);

@@ -7,6 +7,9 @@
 #define LINKED_SECTION ".nv_fatbin"
 #define RELOCATABLE_SECTION "__nv_relfatbin"
 
+/* Each false signature may cost a read of all that follows it. */
+#define MOST_MISSES 64
+
 /* This decides the advice alone, never the verdict. A member's path ends in a bracket, and may start after one. */
 #define NVIDIA_LIBRARIES                                                                                               \
     "?(*\\()lib@(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp|nvjpeg|nvshmem)*.@(so|a)*"
@@ -45,16 +48,54 @@ static bool read_sections(struct scan *scan, const struct elf *elf, const char *
     return true;
 }
 
+/* Moves `rest` to the next signature of a fatbin, a stretch at a time so that progress shows. */
+static bool seek_fatbin(struct scan *scan, struct bytes *rest, const struct holding *holding)
+{
+    const size_t length = sizeof FATBIN_SIGNATURE - 1;
+    while (rest->size >= length) {
+        size_t stretch = rest->size < MIB ? rest->size : MIB;
+        const uint8_t *found = memmem(rest->data, stretch, FATBIN_SIGNATURE, length);
+        size_t passed = found ? (size_t)(found - rest->data) : stretch - length + 1;
+        *rest = bytes_from(*rest, passed);
+        scan_advance(scan, holding->path, passed);
+        if (found)
+            return true;
+    }
+    return false;
+}
+
 /* A file that was stripped of its section table still runs, and its fatbins can only be searched for. */
 static bool search_fatbins(struct scan *scan, struct bytes rest, struct holding *holding, struct error *error)
 {
-    const uint8_t *found;
-    while (rest.size && (found = memmem(rest.data, rest.size, FATBIN_SIGNATURE, sizeof FATBIN_SIGNATURE - 1))) {
-        rest = bytes_from(rest, (size_t)(found - rest.data));
+    while (seek_fatbin(scan, &rest, holding))
         if (!take_fatbin(scan, &rest, holding, error))
             return false;
-    }
     return true;
+}
+
+/* Only a well-formed fatbin counts, since code that handles fatbins holds their signature as well. */
+static void count_carried(struct scan *scan, struct bytes data, struct holding *holding)
+{
+    struct code codes[UNIT_MAX_CODES];
+    struct unit unit = {.codes = codes};
+    struct error ignored;
+    for (size_t misses = 0; misses < MOST_MISSES && seek_fatbin(scan, &data, holding);) {
+        size_t before = data.size;
+        if (fatbin_take(&data, NULL, &unit, &ignored)) {
+            holding_add_carried(holding, &unit);
+            scan_advance(scan, holding->path, before - data.size);
+        } else {
+            data = bytes_from(data, 1);
+            misses++;
+        }
+    }
+}
+
+static void search_data(struct scan *scan, const struct elf *elf, struct holding *holding)
+{
+    static const char *const names[] = {".rodata", ".lrodata", ".data", ".ldata"};
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        count_carried(scan, elf_find(elf, names[i]), holding);
 }
 
 static const char *format_of(const struct elf *elf)
@@ -72,9 +113,12 @@ bool library_read(struct scan *scan, struct bytes file, struct holding *holding,
     if (!elf_open(&elf, file, error))
         return false;
     holding->format = format_of(&elf);
-    holding->maker = fnmatch(NVIDIA_LIBRARIES, path_base(holding->path), FNM_EXTMATCH) == 0 ? MAKER_NVIDIA : MAKER_BUILD;
+    holding->maker =
+        fnmatch(NVIDIA_LIBRARIES, path_base(holding->path), FNM_EXTMATCH) == 0 ? MAKER_NVIDIA : MAKER_BUILD;
     if (elf.section_count == 0)
         return ELF_HEADER(file, e_type) == ET_CORE || search_fatbins(scan, file, holding, error);
+
+    search_data(scan, &elf, holding);
 
     /* Once device code is linked, the linker's input stays in the file and is never loaded. */
     bool is_linked = ELF_HEADER(file, e_type) != ET_REL && elf_find(&elf, LINKED_SECTION).size;

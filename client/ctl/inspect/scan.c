@@ -32,8 +32,10 @@ void scan_advance(struct scan *scan, const char *path, size_t size)
     progress_show(&scan->progress, scan->files, scan->bytes, path);
 }
 
-void scan_report(struct scan *scan, const struct holding *holding, const struct error *problem)
+void scan_report(struct scan *scan, const struct holding *holding, struct error *problem)
 {
+    if (problem && !*problem->remedy)
+        error_remedy(problem, "Download, copy or build it again.");
     progress_hide(&scan->progress);
     scan->reported++;
     scan->found(scan, holding, problem);
@@ -51,9 +53,7 @@ void scan_content(struct scan *scan, const char *path, struct bytes content, boo
                                         : content_read(scan, content, asked_for, &holding, &error);
     if (!mappings_intact())
         read = error_set(&error, KCACHE_ERROR_INVALID, "It was shortened, or its disk failed, while it was read.");
-    if (!read && !*error.remedy)
-        error_remedy(&error, "Download, copy or build it again.");
-    if (!read || holding.units || (asked_for && scan->reported == reported))
+    if (!read || holding.units || holding.carried || (asked_for && scan->reported == reported))
         scan_report(scan, &holding, read ? NULL : &error);
 }
 
@@ -65,6 +65,7 @@ static void report_unreadable(struct scan *scan, const char *path, int number)
         error_set(&error, KCACHE_ERROR_INVALID, "It is a pipe, socket or device, and not a file.");
     else
         error_errno(&error, KCACHE_ERROR_INVALID, "It cannot be opened");
+    error_remedy(&error, number == ENXIO ? "Save it to a file first." : "Check its name and its permissions.");
     scan_report(scan, &(struct holding){.path = path, .format = "other"}, &error);
 }
 

@@ -8,7 +8,7 @@
 struct scan {
     /*
      * Called for each file that holds GPU code or cannot be read, and for a path that was asked for and yields neither,
-     * with no units. `problem` is NULL unless the file cannot be read.
+     * with no code. `problem` is NULL unless the file cannot be read.
      */
     void (*found)(struct scan *scan, const struct holding *holding, const struct error *problem);
 
@@ -32,7 +32,8 @@ void scan_free(struct scan *scan);
 /* Reads a file that is in memory. `asked_for`: the user named it, so it is reported even with no GPU code. */
 void scan_content(struct scan *scan, const char *path, struct bytes content, bool asked_for);
 
-void scan_report(struct scan *scan, const struct holding *holding, const struct error *problem);
+/* Gives a problem that has no remedy the one for a damaged file. */
+void scan_report(struct scan *scan, const struct holding *holding, struct error *problem);
 
 /* Notes that `size` more bytes were worked through. */
 void scan_advance(struct scan *scan, const char *path, size_t size);

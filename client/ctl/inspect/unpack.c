@@ -86,9 +86,9 @@ bool inflater_charge(struct inflater *inflater, uint64_t size, struct error *err
 {
     bool allowed = size < inflater->allowance;
     inflater->allowance = allowed ? inflater->allowance - size : 0;
-    return allowed || error_set(error, KCACHE_ERROR_LIMIT,
-                                "It claims to unpack to more than %d times its size, which no real build does.",
-                                ALLOWANCE_RATIO);
+    return allowed ||
+           error_set(error, KCACHE_ERROR_LIMIT,
+                     "It claims to unpack to more than %d times its size, which no real build does.", ALLOWANCE_RATIO);
 }
 
 void inflater_free(struct inflater *inflater)

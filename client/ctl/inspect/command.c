@@ -1,0 +1,75 @@
+/* kcachectl inspect: whether the GPU code in files will load, and if not, why. */
+#include "client/ctl/commands.h"
+#include "client/ctl/inspect/report.h"
+#include "client/ctl/inspect/scan.h"
+#include "client/ctl/output.h"
+
+struct inspection {
+    struct scan scan;
+    struct report report;
+    const struct report_form *form;
+};
+
+static bool fails_somewhere(const struct report *report, const struct holding *holding)
+{
+    for (size_t i = 0; i < report->sites.count; i++)
+        if (holding_judge(holding, &report->sites.items[i].target, report->policy).failing)
+            return true;
+    return false;
+}
+
+static void on_found(struct scan *scan, const struct holding *holding, const struct error *problem)
+{
+    struct inspection *inspection = CONTAINER_OF(scan, struct inspection, scan);
+    struct report *report = &inspection->report;
+    inspection->form->file(report, holding, problem);
+
+    report->written++;
+    if (problem && report->unreadable++ == 0) {
+        error_set(&report->first_problem, problem->code, "%s cannot be inspected. %s", holding->path, problem->message);
+        error_remedy(&report->first_problem, "%s", problem->remedy);
+    } else if (!problem && holding->units) {
+        report->with_code++;
+        report->failing += fails_somewhere(report, holding);
+    }
+}
+
+static enum exit_status run(const struct arguments *arguments)
+{
+    struct inspection inspection = {.form = arguments->json ? &report_as_json : &report_as_text};
+    struct report *report = &inspection.report;
+    struct error error;
+    if (!sites_parse(&report->sites, arguments, &error))
+        return output_failure(arguments, &error);
+    sites_settle_here(&report->sites, &report->why_no_site);
+    report->policy = jit_policy_of_environment();
+    report->list_images = arguments_value(arguments, "list") != NULL;
+
+    inspection.form->begin(report);
+    scan_init(&inspection.scan, on_found);
+    for (size_t i = 0; i < arguments->operands.count; i++)
+        scan_path(&inspection.scan, arguments->operands.items[i]);
+    report->looked_at = inspection.scan.files;
+    scan_free(&inspection.scan);
+    inspection.form->end(report);
+
+    if (report->unreadable)
+        return EXIT_USAGE;
+    return report->sites.count == 0 || report_all_run(report) ? EXIT_YES : EXIT_NO;
+}
+
+const struct command inspect_command = {
+    .name = "inspect",
+    .synopsis = "FILE... [--arch GPU] [--driver VERSION]",
+    .summary = "Tell whether the GPU code in files will load, and if not, why",
+    .details = "Reads cubins, PTX, fatbins, libraries, programs, objects, static archives, wheels, the cache files of\n"
+               "CuPy and KeOps, and folders of these. With no GPU named and none here, it lists the GPUs and drivers\n"
+               "that each file can serve. It needs no daemon and no CUDA toolkit.\n\n"
+               "Exit status: 0 all of it runs; 1 some will not, or there is no GPU code; 2 a file cannot be read.",
+    .flags =
+        (const struct flag[]){
+            FLAG_ARCH, FLAG_DRIVER, {"list", NULL, "also list the code that each file holds", 'l'}, {0}},
+    .least_operands = 1,
+    .most_operands = SIZE_MAX,
+    .run = run,
+};
