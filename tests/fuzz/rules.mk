@@ -1,0 +1,35 @@
+# Every tests/fuzz/fuzz_NAME.c is a libFuzzer target. It starts from the files in tests/fuzz/seeds/NAME and in the
+# folders of FUZZ_SEEDS_NAME. What it learns stays in build/fuzz/corpus, and an input that fails in build/fuzz/failures.
+
+FUZZ_SECONDS ?= 10
+FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+
+FUZZ_SEEDS_image = tests/data/load-matrix/images
+FUZZ_SEEDS_fatbin = tests/data/load-matrix/images $(BUILD)/seeds
+FUZZ_SEEDS_scan = $(BUILD)/seeds
+
+.PHONY: fuzz
+
+fuzz: ## Run each fuzz target (or FUZZ_TARGETS) for FUZZ_SECONDS, under ASan and UBSan
+	$(Q)scripts/install-packages build fuzz
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $(FUZZ_SETTINGS) $(FUZZ_TARGETS:%=$(BUILD)/fuzz/fuzz_%) $(BUILD)/fuzz/seeds
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) $(FUZZ_SETTINGS) $(FUZZ_TARGETS:%=run-fuzzer-%)
+
+# The rules below are for the build with these settings.
+FUZZ_SETTINGS = BUILD=$(BUILD)/fuzz CC=clang SANITIZE=address,undefined CFLAGS='-O1 -g -fsanitize=fuzzer-no-link'
+
+$(FUZZ_TARGETS:%=$(BUILD)/fuzz_%): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(UNIT_ARCHIVES) $(COMMON)
+	$(call step,LINK)
+	$(Q)$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(COMMON_LIBS) \
+	    $(call pkg,--libs,$(DAEMON_PACKAGES) $(CTL_PACKAGES))
+
+$(BUILD)/seeds: tests/fuzz/seeds.py tests/support/images.py
+	$(call step,SEEDS)
+	$(Q)rm -rf $@ && PYTHONPATH=tests python3 -B $< $@
+
+run-fuzzer-%:
+	@mkdir -p $(BUILD)/corpus/$* $(BUILD)/failures
+	$(Q)$(BUILD)/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -max_len=32768 -timeout=20 -malloc_limit_mb=64 \
+	    -artifact_prefix=$(BUILD)/failures/$*- $(BUILD)/corpus/$* $(wildcard tests/fuzz/seeds/$*) $(FUZZ_SEEDS_$*) \
+	    >$(BUILD)/$*.log 2>&1 || { tail -n 60 $(BUILD)/$*.log; exit 1; }
+	@printf '  %-6s %s: %s\n' FUZZ $* "$$(tail -n 1 $(BUILD)/$*.log)"

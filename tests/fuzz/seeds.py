@@ -1,0 +1,26 @@
+"""Writes one small file of each kind that `inspect` reads into a folder, for the fuzzers to start from."""
+
+import sys
+from pathlib import Path
+
+from support import images
+
+folder = Path(sys.argv[1])
+folder.mkdir()
+packed = images.sample("nvcc13.0-sm90-speed.fatbin") + images.sample("nvcc13.0-sm89_ptx89-size.fatbin")
+cubin = images.sample("nvrtc11.8-sm_35.cubin")
+ptx = images.sample("nvrtc11.8-compute_70.ptx")
+obj = images.host_object(packed)
+seeds = {
+    "row": packed,
+    "object": obj,
+    "relocatable": images.host_object(packed, section="__nv_relfatbin"),
+    "data": images.host_object(packed, section=".rodata"),
+    "stripped": images.without_sections(obj),
+    "archive": images.static_archive({"a.o": obj}),
+    "wheel": images.wheel({"a.ptx": ptx, "b.zip": images.wheel({"c.o": obj})}),
+    "cupy": images.cupy_file(cubin),
+    "keops": images.keops_file(ptx),
+}
+for name, content in seeds.items():
+    (folder / name).write_bytes(content)
