@@ -34,7 +34,8 @@ lint-tidy:
 # The list of headers makes the next run check only what has changed.
 $(BUILD)/tidy/%.ok: %.c .clang-tidy | $(PROTO_HEADERS)
 	$(call step,TIDY)
-	$(Q)clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics
+	$(Q)clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics \
+	    $(if $(filter common/% client/% daemon/%,$(filter-out common/error.c,$<)),-include scripts/analyzer.h)
 	$(Q)$(CC) $(ALL_CPPFLAGS) -MM -MP -MT $@ -MF $(@:.ok=.d) $< && touch $@
 -include $(shell find $(BUILD)/tidy -name '*.d' 2>/dev/null)
 

@@ -94,8 +94,9 @@ TEST(a_dropped_option_takes_its_value_along_and_leaves_a_note)
     AUTO_RECIPE recipe;
     assert_true(make(&recipe, (struct order){.options = WORDS("--time", "a.csv", "-arch", "sm_52", "--pch")}));
     assert_string_equal(joined(&recipe.arena, &recipe.program.options), "-arch=sm_80|-I/kcache/toolkit/0");
-    for (size_t i = 0; i < request.n_options; i += 2)
-        assert_contains(buf_text(&recipe.notes), ((const char *[]){"--time", "-arch", "--pch"})[i / 2]);
+    assert_contains(buf_text(&recipe.notes), "--time was dropped");
+    assert_contains(buf_text(&recipe.notes), "-arch was dropped");
+    assert_contains(buf_text(&recipe.notes), "--pch was dropped");
 }
 
 TEST(an_option_that_cannot_be_honoured_is_refused_by_name)
