@@ -1,6 +1,6 @@
 # The tests. docs/testing.md describes them. TESTS= narrows a run, as in TESTS='tests/system/test_plan.py -k driver'.
 
-TEST_TOOLKITS := 11.8 12.4 12.9 13.4
+TEST_TOOLKITS := 11.8 12.4 12.8 12.9 13.0 13.4
 OLD_TOOLKITS := 10.2 11.0 11.1 11.2 11.6
 TEST_JOBS ?= auto
 
@@ -47,7 +47,7 @@ test-setup:
 	$(Q)scripts/fetch $(DOWNLOADS) tests/requirements.txt $(TEST_TOOLKITS)
 
 unit-programs: $(UNIT_TESTS)
-system-programs: all $(TEST_PROGRAMS)
+system-programs: all examples $(TEST_PROGRAMS)
 
 test: test-setup ## Install what is missing, then run the unit and system tests
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) unit-programs system-programs
