@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("support")
 
 from support.ctl import Ctl
 from support.daemon import Daemon
+from support.job import Job
 from support.paths import new_folder
 from support.toolkits import CURRENT
 
@@ -48,3 +49,15 @@ def start_daemon():
     """Starts daemons for this test alone, with the arguments of Daemon. Each must stop cleanly at the end."""
     with contextlib.ExitStack() as stack:
         yield lambda *toolkits, **arguments: stack.enter_context(Daemon(*toolkits, **arguments))
+
+
+@pytest.fixture
+def start_job():
+    """Starts programs that call libkcache, with the arguments of Job. Each must end cleanly, having printed nothing."""
+    with contextlib.ExitStack() as stack:
+        yield lambda daemon=None, **arguments: stack.enter_context(Job(daemon, **arguments))
+
+
+@pytest.fixture
+def job(daemon, start_job):
+    return start_job(daemon)

@@ -88,5 +88,8 @@ class Daemon:
     def status(self):
         return self.ctl.json("status").json
 
+    def wait_for_compiles(self, running):
+        process.wait_until(lambda: self.status()["running"] == running, f"{running} compiles run")
+
     def workers(self):
         return process.children_of(self.pid)

@@ -6,6 +6,37 @@ import struct
 
 _serial = itertools.count(1)
 
+PLAIN = """
+extern "C" __global__ void saxpy(int n, float a, const float *x, float *y) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] += a * x[i];
+}
+"""
+
+FP16 = """
+#include <cuda_fp16.h>
+extern "C" __global__ void square(__half *x) { x[threadIdx.x] = __hmul(x[threadIdx.x], x[threadIdx.x]); }
+"""
+
+CUDA_STD = """
+#include <cuda/std/limits>
+extern "C" __global__ void largest(float *out) { *out = cuda::std::numeric_limits<float>::max(); }
+"""
+
+CUB = """
+#include <cub/block/block_reduce.cuh>
+extern "C" __global__ void sum(int *x) {
+    using Reduce = cub::BlockReduce<int, 128>;
+    __shared__ Reduce::TempStorage storage;
+    x[threadIdx.x] = Reduce(storage).Sum(x[threadIdx.x]);
+}
+"""
+
+COOPERATIVE_GROUPS = """
+#include <cooperative_groups.h>
+extern "C" __global__ void rank(int *out) { *out = cooperative_groups::this_thread_block().thread_rank(); }
+"""
+
 
 def fresh_kernel(value="1", before=""):
     """A kernel that stores `value`, and that no daemon of this test process has seen."""
@@ -16,6 +47,11 @@ def endless_kernel():
     """Keeps NVRTC busy for hours, in little memory."""
     doubling = "".join(f"#define M{i} M{i - 1} M{i - 1}\n" for i in range(1, 48))
     return fresh_kernel(before=f"#define M0\n{doubling}M47")
+
+
+def hungry_kernel():
+    """Takes NVRTC several hundred megabytes, at once."""
+    return fresh_kernel("(" * 200_000 + "1" + ")" * 200_000)
 
 
 def stored_value(ptx):
