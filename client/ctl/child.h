@@ -1,6 +1,7 @@
 /* Runs risky work, such as loading a stranger's library, in a child with a deadline. */
 #pragma once
 
+#include "common/buf.h"
 #include "common/error.h"
 
 /*
@@ -10,3 +11,6 @@
  */
 bool child_run(void (*work)(const void *argument, void *answer), const void *argument, void *answer, size_t size,
                unsigned timeout_ms, struct error *error);
+
+/* Runs the program at words[0] and collects its standard output. Fails as child_run() does, also for a status but 0. */
+bool child_execute(const char *const *words, struct buf *output, unsigned timeout_ms, struct error *error);

@@ -6,6 +6,7 @@
 // clang-format off
 #define COMMANDS(X) \
     X(inspect) \
+    X(doctor) \
     /* end */
 // clang-format on
 

@@ -66,7 +66,9 @@ static bool describe_entry(struct bytes header, struct code *code, struct error 
         return true;
     if (sm < 10 || sm > 999)
         return damaged("a piece of its GPU code names no GPU", error);
-    code->arch = (struct arch){(int)sm, flags & FLAG_SPECIFIC ? 'a' : flags & FLAG_FAMILY ? 'f' : 0};
+    code->arch.sm = (int)sm;
+    if (flags & (FLAG_SPECIFIC | FLAG_FAMILY))
+        code->arch.suffix = flags & FLAG_SPECIFIC ? 'a' : 'f';
     if (code->kind == KCACHE_KIND_PTX)
         code->ptx = VERSION((int)ENTRY(header, ptx_major), (int)ENTRY(header, ptx_minor));
     return true;
