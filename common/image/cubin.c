@@ -96,3 +96,17 @@ bool cubin_read(struct bytes cubin, struct code *code, struct error *error)
         code->arch.suffix = 'a';
     return true;
 }
+
+bool cubin_is_hollow(struct bytes cubin)
+{
+    static const char *const contents[] = {".text", ".nv.global", ".nv.constant"};
+    struct elf elf;
+    struct error ignored;
+    if (!elf_open(&elf, cubin, &ignored))
+        return false;
+    for (size_t i = 0; i < elf.section_count; i++)
+        for (size_t j = 0; j < ARRAY_SIZE(contents); j++)
+            if (skip_prefix(elf_section(&elf, i).name, contents[j]))
+                return false;
+    return true;
+}

@@ -8,3 +8,6 @@ bool cubin_read(struct bytes cubin, struct code *code, struct error *error);
 
 /* For a cubin of which only the start is at hand. The toolkit may come out too old, and the suffix may be missed. */
 bool cubin_read_start(struct bytes start, struct code *code, struct error *error);
+
+/* Whether a cubin that was read whole defines no function and no variable. */
+bool cubin_is_hollow(struct bytes cubin);

@@ -45,6 +45,11 @@ enum {
 /* An entry gives its compressed size in 32 bits, and no GPU program has come near that even unpacked. */
 #define LARGEST_CODE UINT32_MAX
 
+struct content {
+    struct bytes bytes;
+    bool is_whole;
+};
+
 static bool damaged(const char *cause, struct error *error)
 {
     return error_set(error, KCACHE_ERROR_INVALID, "It is damaged: %s.", cause);
@@ -75,12 +80,14 @@ static bool describe_entry(struct bytes header, struct code *code, struct error 
 }
 
 /* Only the code itself names its toolkit. It must also bear out what its entry says. */
-static bool read_content(struct bytes content, bool whole, struct code *code, struct error *error)
+static bool read_content(struct content content, struct code *code, struct error *error)
 {
+    if (!content.is_whole && content.bytes.size == 0)
+        return true;
     struct code inner;
-    bool read = code->kind == KCACHE_KIND_PTX ? ptx_read_start(content, &inner, error)
-                : whole                       ? cubin_read(content, &inner, error)
-                                              : cubin_read_start(content, &inner, error);
+    bool read = code->kind == KCACHE_KIND_PTX ? ptx_read_start(content.bytes, &inner, error)
+                : content.is_whole            ? cubin_read(content.bytes, &inner, error)
+                                              : cubin_read_start(content.bytes, &inner, error);
     if (!read)
         return false;
     if (code->kind == KCACHE_KIND_CUBIN && inner.arch.sm != code->arch.sm)
@@ -92,13 +99,17 @@ static bool read_content(struct bytes content, bool whole, struct code *code, st
     return true;
 }
 
-static bool read_payload(struct bytes header, struct bytes payload, struct unpacker *unpacker, struct code *code,
-                         struct error *error)
+/* Sets `content` to the code, or for compressed code to as much of it as can be had. */
+static bool open_payload(struct bytes header, struct bytes payload, struct unpacker *unpacker, const struct code *code,
+                         struct content *content, struct error *error)
 {
     bool readable = (code->kind == KCACHE_KIND_CUBIN || code->kind == KCACHE_KIND_PTX) &&
                     !ENTRY(header, scrambling_key) && !(ENTRY(header, flags) & FLAG_OTHER_COMPRESSION);
-    if (code->compression == COMPRESSION_NONE)
-        return !readable || read_content(payload, true, code, error);
+    if (code->compression == COMPRESSION_NONE) {
+        if (readable)
+            *content = (struct content){payload, true};
+        return true;
+    }
 
     struct packed packed = {code->compression, bytes_slice(payload, 0, ENTRY(header, compressed_size)),
                             ENTRY(header, uncompressed_size)};
@@ -108,14 +119,18 @@ static bool read_payload(struct bytes header, struct bytes payload, struct unpac
                          packed.claimed_size / GIB);
     if (packed.bytes.size == 0 || packed.claimed_size == 0)
         return damaged("a compressed piece of its GPU code has an impossible size", error);
-
-    struct bytes content = {0};
-    if (readable && unpacker && !unpacker->unpack(unpacker, &packed, &content, error))
+    if (readable && unpacker && !unpacker->unpack(unpacker, &packed, &content->bytes, error))
         return false;
-    return content.size == 0 || read_content(content, content.size == packed.claimed_size, code, error);
+    content->is_whole = content->bytes.size == packed.claimed_size;
+    return true;
 }
 
-static bool take_entry(struct bytes *entries, struct unpacker *unpacker, struct code *code, struct error *error)
+static bool is_hollow(struct content content, kcache_kind kind)
+{
+    return content.is_whole && (kind == KCACHE_KIND_PTX ? ptx_is_hollow : cubin_is_hollow)(content.bytes);
+}
+
+static bool take_entry(struct bytes *entries, struct unpacker *unpacker, struct unit *unit, struct error *error)
 {
     uint64_t header_size = ENTRY(*entries, header_size), padded_size = ENTRY(*entries, padded_size);
     if (header_size < offsetof(struct entry_header, scrambling_key) || !bytes_hold(*entries, header_size, padded_size))
@@ -123,7 +138,14 @@ static bool take_entry(struct bytes *entries, struct unpacker *unpacker, struct 
     struct bytes header = bytes_slice(*entries, 0, header_size);
     struct bytes payload = bytes_slice(*entries, header_size, padded_size);
     *entries = bytes_from(*entries, header_size + padded_size);
-    return describe_entry(header, code, error) && read_payload(header, payload, unpacker, code, error);
+
+    struct code *code = &unit->codes[unit->count++];
+    struct content content = {0};
+    if (!describe_entry(header, code, error) || !open_payload(header, payload, unpacker, code, &content, error) ||
+        !read_content(content, code, error))
+        return false;
+    unit->is_hollow = unit->is_hollow && is_hollow(content, code->kind);
+    return true;
 }
 
 /* The entries of a fatbin come from one run of nvcc, as a rule, so those that were read speak for the others. */
@@ -154,12 +176,12 @@ bool fatbin_take(struct bytes *rest, struct unpacker *unpacker, struct unit *uni
                          "It is truncated: its header promises %" PRIu64 " bytes of GPU code, and %zu follow.",
                          entries_size, bytes_from(*rest, header_size).size);
 
-    *unit = (struct unit){.codes = unit->codes, .is_fatbin = true};
-    for (struct bytes entries = bytes_slice(*rest, header_size, entries_size); entries.size; unit->count++) {
+    *unit = (struct unit){.codes = unit->codes, .is_fatbin = true, .is_hollow = true};
+    for (struct bytes entries = bytes_slice(*rest, header_size, entries_size); entries.size;) {
         if (unit->count == UNIT_MAX_CODES)
             return error_set(error, KCACHE_ERROR_LIMIT, "It holds more than %d builds of one source file.",
                              UNIT_MAX_CODES);
-        if (!take_entry(&entries, unpacker, &unit->codes[unit->count], error))
+        if (!take_entry(&entries, unpacker, unit, error))
             return false;
     }
     infer_toolkits(unit);

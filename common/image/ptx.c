@@ -198,3 +198,15 @@ bool ptx_read(struct bytes ptx, struct code *code, struct error *error)
     struct bytes text = bytes_slice(ptx, 0, ptx.size ? strnlen((const char *)ptx.data, ptx.size) : 0);
     return check_encoding(ptx, error) && take_header(&text, code, error) && check_body(text, error);
 }
+
+bool ptx_is_hollow(struct bytes ptx)
+{
+    struct code code;
+    struct error ignored;
+    if (!take_header(&ptx, &code, &ignored))
+        return false;
+    struct bytes token;
+    while (ends_with_line(token = take_token(&ptx)))
+        ptx = after(ptx, "\n");
+    return token.size == 0 || token.data[0] == '\0';
+}

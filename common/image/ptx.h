@@ -12,3 +12,6 @@ bool ptx_read_start(struct bytes start, struct code *code, struct error *error);
 
 /* Also checks that the text is complete, as far as that shows. It ends at its first NUL, as it does for the driver. */
 bool ptx_read(struct bytes ptx, struct code *code, struct error *error);
+
+/* Whether nothing follows the header. */
+bool ptx_is_hollow(struct bytes ptx);

@@ -12,6 +12,7 @@ struct unit {
     struct code *codes; /* The kind is KCACHE_KIND_AUTO for one that kcache does not know. */
     size_t count;
     bool is_fatbin;
+    bool is_hollow; /* A fatbin that is known to define no kernel and no variable. */
 };
 
 /* What the environment tells the driver about compiling PTX. */

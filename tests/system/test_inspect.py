@@ -107,6 +107,17 @@ def test_a_library_runs_only_if_each_translation_unit_does(verdict):
     assert "2 of its 5 translation units" in ruling["cause"]
 
 
+def test_a_unit_with_no_kernels_cannot_fail_a_library(verdict):
+    product = direct_nvrtc(toolkit("12.4"), "", "-arch=sm_75")
+    hollow = images.fatbin_of(images.entry(images.CUBIN, 75, product.cubin), images.entry(images.PTX, 75, product.ptx))
+    assert verdict(library(hollow, fatbin("nvrtc12.9-sm_70.cubin")), "7.0")["runs"]
+    assert not verdict(hollow, "7.0")["runs"]
+
+    variable = direct_nvrtc(toolkit("12.4"), "__device__ int counter;", "-arch=sm_75").cubin
+    with_variable = images.fatbin_of(images.entry(images.CUBIN, 75, variable))
+    assert not verdict(library(with_variable, fatbin("nvrtc12.9-sm_70.cubin")), "7.0")["runs"]
+
+
 def test_units_that_fail_for_different_causes_tell_of_both(verdict):
     cause = verdict(library(fatbin("nvrtc13.0-sm_90.cubin"), fatbin("nvrtc12.9-sm_80.cubin")), "9.0", "12.4")["cause"]
     assert "8.0 (sm_80) only" in cause

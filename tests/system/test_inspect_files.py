@@ -218,3 +218,10 @@ def test_what_nvcc_links_is_read(kcachectl, flags, kind):
     subprocess.run(["nvcc", *flags, *code, "a.cu", "-o", "out"], check=True)
     assert kcachectl.json("inspect", "out", "--arch", "8.6")["files"][0]["format"] == kind
     assert not kcachectl.json("inspect", "out", "--arch", "9.0", status=1)["runs"]
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_kernels_lost_in_a_link_for_another_gpu_are_named(kcachectl):
+    subprocess.run(["nvcc", "-dc", "-arch=sm_90", "-Xcompiler", "-fPIC", images.MATRIX / "fill.cu"], check=True)
+    subprocess.run(["nvcc", "-shared", "-arch=sm_80", "fill.o", "-o", "out"], check=True)
+    assert "left out when it was linked" in kcachectl.json("inspect", "out", *H100, status=2).advice

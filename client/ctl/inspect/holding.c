@@ -5,7 +5,7 @@
 
 static bool is_alike(const struct unit *a, const struct unit *b)
 {
-    if (a->count != b->count || a->is_fatbin != b->is_fatbin)
+    if (a->count != b->count || a->is_fatbin != b->is_fatbin || a->is_hollow != b->is_hollow)
         return false;
     for (size_t i = 0; i < a->count; i++)
         if (code_compare(&a->codes[i], &b->codes[i]) != 0)
@@ -35,16 +35,19 @@ bool holding_add(struct holding *holding, const struct unit *unit, struct error 
     if (!*link && !(*link = make_shape(&holding->arena, unit)))
         return error_set(error, KCACHE_ERROR_LIMIT, "It holds more kinds of GPU code than any compiler makes.");
     (*link)->count++;
-    holding->units++;
+    holding->units += !unit->is_hollow;
     return true;
 }
 
 void holding_add_carried(struct holding *holding, const struct unit *unit)
 {
     holding->carried += unit->count > 0;
-    for (const struct code *code = unit->codes; code < unit->codes + unit->count; code++)
+    for (const struct code *code = unit->codes; code < unit->codes + unit->count; code++) {
         if (code->arch.sm && (!holding->oldest_carried || code->arch.sm < holding->oldest_carried))
             holding->oldest_carried = code->arch.sm;
+        if (code->arch.sm > holding->newest_carried)
+            holding->newest_carried = code->arch.sm;
+    }
 }
 
 const struct code *holding_next_code(const struct holding *holding, const struct code *previous, size_t *count)
@@ -88,6 +91,8 @@ struct judgement holding_judge(const struct holding *holding, const struct targe
 {
     struct judgement judgement = {0};
     for (const struct shape *shape = holding->shapes; shape; shape = shape->next) {
+        if (shape->unit.is_hollow)
+            continue;
         struct ruling ruling = unit_judge(&shape->unit, target, policy);
         judgement.failing += outcome_runs(ruling.outcome) ? 0 : shape->count;
         judgement.too_new += ruling.outcome == OUTCOME_DRIVER_TOO_OLD ? shape->count : 0;

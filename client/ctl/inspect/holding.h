@@ -22,9 +22,10 @@ struct holding {
     const char *format; /* A stable word: "cubin", "library"... */
     enum maker maker;
     struct shape *shapes;
-    size_t units;
+    size_t units;       /* Without the hollow ones, which are listed and not judged. */
     size_t carried;     /* Fatbins among the data of a library, which its own code picks from. They are not judged. */
-    int oldest_carried; /* The lowest compute capability in those. */
+    int oldest_carried; /* The range of compute capabilities in those. */
+    int newest_carried;
     struct arena arena;
 };
 

@@ -22,6 +22,13 @@ static bool take_fatbin(struct scan *scan, struct bytes *rest, struct holding *h
     if (!fatbin_take(rest, &scan->inflater.unpacker, &unit, error))
         return false;
     scan_advance(scan, holding->path, before - rest->size);
+
+    /*
+     * nvcc adds a hollow unit for its default GPU whenever it links, and one for each source with host code alone.
+     * Nothing ever asks for those, whereas a fatbin in a file of its own is there to be loaded.
+     */
+    if (streq(holding->format, "fatbin"))
+        unit.is_hollow = false;
     return holding_add(holding, &unit, error);
 }
 
@@ -98,6 +105,18 @@ static void search_data(struct scan *scan, const struct elf *elf, struct holding
         count_carried(scan, elf_find(elf, names[i]), holding);
 }
 
+/* Told to link for one GPU what was compiled for another, nvcc warns and leaves every kernel out. */
+static bool check_nothing_was_lost(struct scan *scan, const struct elf *elf, const char *path, struct error *error)
+{
+    CLEANUP(holding_free) struct holding input = {.path = path, .format = "object"};
+    if (!read_sections(scan, elf, RELOCATABLE_SECTION, &input, error))
+        return false;
+    if (input.units == 0)
+        return true;
+    error_set(error, KCACHE_ERROR_INVALID, "It was built wrongly: its GPU code was left out when it was linked.");
+    return error_remedy(error, "Give nvcc the same -gencode flags for linking as for compiling.");
+}
+
 static const char *format_of(const struct elf *elf)
 {
     uint64_t type = ELF_HEADER(elf->file, e_type);
@@ -120,8 +139,11 @@ bool library_read(struct scan *scan, struct bytes file, struct holding *holding,
 
     search_data(scan, &elf, holding);
 
+    if (!read_sections(scan, &elf, LINKED_SECTION, holding, error))
+        return false;
+
     /* Once device code is linked, the linker's input stays in the file and is never loaded. */
-    bool is_linked = ELF_HEADER(file, e_type) != ET_REL && elf_find(&elf, LINKED_SECTION).size;
-    return read_sections(scan, &elf, LINKED_SECTION, holding, error) &&
-           (is_linked || read_sections(scan, &elf, RELOCATABLE_SECTION, holding, error));
+    if (ELF_HEADER(file, e_type) == ET_REL || !elf_find(&elf, LINKED_SECTION).size)
+        return read_sections(scan, &elf, RELOCATABLE_SECTION, holding, error);
+    return holding->units || check_nothing_was_lost(scan, &elf, holding->path, error);
 }

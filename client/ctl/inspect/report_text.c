@@ -133,6 +133,18 @@ static void describe_code(struct buf *page, const struct report *report, const s
         describe_reach(page, holding, sites->driver);
 }
 
+static void describe_carried(struct buf *page, const struct holding *holding)
+{
+    buf_printf(page, "  Not judged: %zu bundle%s of GPU code (fatbins) kept as data, from which it picks as it runs",
+               holding->carried, prose_plural(holding->carried));
+    if (holding->oldest_carried)
+        buf_printf(page, ", for compute capability %s",
+                   capability_label((struct arch){.sm = holding->oldest_carried}).text);
+    if (holding->newest_carried > holding->oldest_carried)
+        buf_printf(page, " to %s", capability_label((struct arch){.sm = holding->newest_carried}).text);
+    buf_puts(page, ".\n");
+}
+
 static void begin(const struct report *report)
 {
     (void)report;
@@ -149,12 +161,14 @@ static void write_file(const struct report *report, const struct holding *holdin
         describe_code(&page, report, holding);
     } else {
         buf_printf(&page, "%s holds %s.\n", holding->path,
-                   holding->carried ? "GPU code that cannot be judged" : "no GPU code");
+                   holding->carried  ? "GPU code that cannot be judged"
+                   : holding->shapes ? "no GPU code, only empty placeholders"
+                                     : "no GPU code");
     }
+    if (!problem && !holding->units && holding->shapes && (report->list_images || !report->sites.count))
+        list_images(&page, holding);
     if (!problem && holding->carried)
-        buf_printf(&page,
-                   "  Not judged: %zu bundle%s of GPU code (fatbins) kept as data, from which it picks as it runs.\n",
-                   holding->carried, prose_plural(holding->carried));
+        describe_carried(&page, holding);
     output_text(problem ? stderr : stdout, buf_text(&page));
     fflush(stdout);
 }

@@ -53,7 +53,7 @@ void scan_content(struct scan *scan, const char *path, struct bytes content, boo
                                         : content_read(scan, content, asked_for, &holding, &error);
     if (!mappings_intact())
         read = error_set(&error, KCACHE_ERROR_INVALID, "It was shortened, or its disk failed, while it was read.");
-    if (!read || holding.units || holding.carried || (asked_for && scan->reported == reported))
+    if (!read || holding.shapes || holding.carried || (asked_for && scan->reported == reported))
         scan_report(scan, &holding, read ? NULL : &error);
 }
 
