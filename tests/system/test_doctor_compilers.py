@@ -105,6 +105,13 @@ def test_a_wheel_in_the_active_environment_wins_whatever_the_path_says(kcachectl
     assert "install packages built for CUDA 12.8 to 13.0" in finding["remedy"]
 
 
+def test_a_wheel_of_the_first_python_on_the_path_wins_too(kcachectl, tmp_path):
+    wheel = toolkit("11.8").copy_to(tmp_path / "env/lib/python3.12/site-packages/nvidia/cuda_nvrtc")
+    write("env/bin/python3", "").chmod(0o755)
+    outcome = kcachectl.json("doctor", env=hosts.host(H100) | {"PATH": tmp_path / "env/bin"})
+    assert listed(outcome, "nvrtc", wheel.library)["wins"]
+
+
 def test_missing_builtins_are_named(kcachectl, tmp_path):
     copy = toolkit("11.8").copy_to(tmp_path / "cuda")
     copy.builtins.unlink()

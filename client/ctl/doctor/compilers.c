@@ -76,7 +76,7 @@ static void summarise(struct checkup *checkup, const struct compiler *compiler)
     if (compiler->users.count)
         buf_printf(summary, ". Used by %s.\n", compiler_users(&checkup->arena, compiler));
     else
-        buf_puts(summary, ". Not in use.\n");
+        buf_puts(summary, ". Not on the search path, or hidden by another.\n");
 }
 
 static json_t *compiler_json(struct checkup *checkup, const struct compiler *compiler)

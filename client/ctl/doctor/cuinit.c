@@ -92,7 +92,9 @@ static void explain_no_device(const struct ailment *ailment)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (visible) {
-        if (*visible)
+        if (ailment->survey->report.init_result == CUDA_ERROR_INVALID_DEVICE)
+            error_append(ailment->text, "The driver rejects the list CUDA_VISIBLE_DEVICES=%s.", visible);
+        else if (*visible)
             error_append(ailment->text, "CUDA_VISIBLE_DEVICES=%s selects no GPU of this machine.", visible);
         else
             error_append(ailment->text, "CUDA_VISIBLE_DEVICES is set but empty, which hides every GPU.");

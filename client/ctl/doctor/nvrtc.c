@@ -46,11 +46,31 @@ static const char *soname_of(struct arena *arena, const struct candidate *candid
                         version_label(version < VERSION(11, 2) ? version : VERSION(11, 2)).text);
 }
 
+static bool lies_in(struct arena *arena, const struct install *install, const char *root)
+{
+    const char *rest = is_empty(root) ? NULL : skip_prefix(install->library, path_resolve(arena, root));
+    return rest && *rest == '/';
+}
+
 static bool lies_under(struct arena *arena, const struct install *install, const char *variable)
 {
-    const char *root = getenv(variable);
-    const char *rest = is_empty(root) ? NULL : skip_prefix(install->library, path_resolve(arena, root));
-    return streq(install->origin, variable) || (rest && *rest == '/');
+    return streq(install->origin, variable) || lies_in(arena, install, getenv(variable));
+}
+
+/* Containers often put an environment first on PATH without activating it. */
+static bool is_package_of_first_python(struct arena *arena, const struct install *install)
+{
+    struct strings folders = search_path(arena, "PATH");
+    for (size_t i = 0; strstr(install->library, "-packages/") && i < folders.count; i++)
+        if (access(arena_printf(arena, "%s/python3", folders.items[i]), X_OK) == 0)
+            return lies_in(arena, install, arena_printf(arena, "%s/..", folders.items[i]));
+    return false;
+}
+
+static bool is_in_environment(struct arena *arena, const struct install *install)
+{
+    return lies_under(arena, install, "VIRTUAL_ENV") || lies_under(arena, install, "CONDA_PREFIX") ||
+           streq(install->origin, "PYTHONPATH") || is_package_of_first_python(arena, install);
 }
 
 static void add(struct checkup *checkup, struct compilers *compilers, const struct install *install)
@@ -65,7 +85,7 @@ static void add(struct checkup *checkup, struct compilers *compilers, const stru
         .tool = TOOL_NVRTC,
         .candidate = {arena_strdup(arena, install->library), .facts = trial.facts},
         .origin = install->origin,
-        .in_environment = lies_under(arena, install, "VIRTUAL_ENV") || lies_under(arena, install, "CONDA_PREFIX"),
+        .in_environment = is_in_environment(arena, install),
     };
     if (!trial.works)
         compiler->candidate.problem = arena_strdup(arena, answered ? trial.error.message : failure.message);
