@@ -127,6 +127,7 @@ def test_units_that_fail_for_different_causes_tell_of_both(verdict):
 def test_nvidias_libraries_are_excused_only_for_parts_meant_for_other_gpus(verdict):
     content = library(fatbin("nvrtc13.0-sm_90.cubin"), fatbin("nvrtc13.0-sm_80.cubin"))
     assert "need not be a fault" in verdict(content, "9.0", name="libcublas.so.13")["remedy"]
+    assert "need not be a fault" in verdict(images.wheel({"libcublas.so.13": content}), "9.0")["remedy"]
     assert "need not be" not in verdict(content, "7.0", name="libcublas.so.13")["remedy"]
     assert verdict(content, "9.0", "12.4", name="libcublas.so.13")["outcome"] == "driver-too-old"
 

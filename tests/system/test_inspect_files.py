@@ -1,5 +1,6 @@
 """The files that `kcachectl inspect` reads: whole, damaged, packed and in folders."""
 
+import gzip
 import os
 import pty
 import shutil
@@ -74,6 +75,7 @@ DAMAGED = {
     "empty kernel": lambda: images.keops_file(b""),
     "byte order mark": lambda: b"\xef\xbb\xbf" + PTX,
     "UTF-16": lambda: PTX.decode().encode("utf-16"),
+    "compressed with gzip": lambda: gzip.compress(CUBIN),
     "thin archive": lambda: b"!<thin>\n",
     "It is empty": lambda: b"",
 }
@@ -153,6 +155,7 @@ def test_archives_nest_only_so_deep(kcachectl):
 
 def test_a_bad_file_in_a_folder_does_not_stop_the_rest(kcachectl):
     write("site/a/bad.so", library(LZ4_FATBIN)[:5000])
+    write("site/a/empty.so.1", b"")
     write("site/b/good.so", library(LZ4_FATBIN))
     write("site/b/module.py", "pass")
     write("site/c/other", sample("nvrtc13.0-sm_80.cubin"))
@@ -163,12 +166,22 @@ def test_a_bad_file_in_a_folder_does_not_stop_the_rest(kcachectl):
     files = by_path(kcachectl.json("inspect", "site", *H100, status=2))
     assert {path: (file["runs"], "error" in file) for path, file in files.items()} == {
         "site/a/bad.so": (False, True),
+        "site/a/empty.so.1": (False, True),
         "site/b/good.so": (True, False),
         "site/c/other": (False, False),
     }
     outcome = kcachectl("inspect", "site", *H100, status=2)
     assert "site/a/bad.so cannot be inspected.\n  It is truncated" in outcome.stderr
-    assert "1 will run and 1 will not. 1 could not be inspected." in outcome.stdout
+    assert "1 will run and 1 will not. 2 could not be inspected." in outcome.stdout
+
+
+@pytest.mark.parametrize("name", ["a.cubin", "a.ptx", "a.so", "a.so.12.4"])
+def test_a_file_that_is_empty_where_its_name_promises_code_is_reported(kcachectl, name):
+    write(f"folder/{name}", b"")
+    write("folder/__init__.py", b"")
+    write("folder/a.whl", images.wheel({name: b"", "a.sort": b""}))
+    files = by_path(kcachectl.json("inspect", "folder", status=2))
+    assert files.keys() == {f"folder/{name}", f"folder/a.whl({name})"}
 
 
 def test_what_cannot_be_opened_is_named(kcachectl):

@@ -57,7 +57,7 @@ static struct compiler *add(struct checkup *checkup, struct compilers *compilers
         return NULL;
 
     struct compiler *compiler = &compilers->items[compilers->count++];
-    *compiler = (struct compiler){.tool = TOOL_NVCC, .candidate = {file}, .origin = origin, .soname = ""};
+    *compiler = (struct compiler){.tool = TOOL_NVCC, .candidate = {.path = file}, .origin = origin, .soname = ""};
 
     struct error error;
     if (ask_version(checkup, path, &compiler->candidate.facts, &error))

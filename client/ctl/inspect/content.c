@@ -15,7 +15,8 @@
 #define KEOPS_PREFIX 8
 
 /* Names never tell what a file is. They only tell that one which is nothing should have been something. */
-#define IMAGE_NAMES "*.@(cubin|fatbin|ptx)?(\\))"
+#define IMAGE_NAMES "*.@(cubin|fatbin|ptx)?([)])"
+#define LIBRARY_NAMES "*.so*(.+([0-9]))?([)])"
 #define KEOPS_NAMES "@(cubin|ptx)_*"
 
 static bool is_named(const char *path, const char *pattern)
@@ -122,6 +123,32 @@ static bool read_keops(struct scan *scan, struct bytes content, struct holding *
     return read_images(scan, bytes_from(content, KEOPS_PREFIX), holding, error);
 }
 
+/* To say of one of these that it holds no GPU code might be false. */
+static bool check_not_wrapped(struct bytes content, struct error *error)
+{
+    static const struct {
+        size_t offset;
+        const char *magic;
+        const char *what;
+    } wrappers[] = {
+        {0, "\x1F\x8B", "compressed with gzip"},
+        {0,
+         "\xFD"
+         "7zXZ",
+         "compressed with xz"},
+        {0, "\x28\xB5\x2F\xFD", "compressed with zstd"},
+        {0, "BZh", "compressed with bzip2"},
+        {257, "ustar", "a tar archive"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(wrappers); i++) {
+        if (bytes_start_with(bytes_from(content, wrappers[i].offset), wrappers[i].magic, strlen(wrappers[i].magic))) {
+            error_set(error, KCACHE_ERROR_INVALID, "It is %s.", wrappers[i].what);
+            return error_remedy(error, "Unpack it, and inspect what comes out.");
+        }
+    }
+    return true;
+}
+
 bool content_read(struct scan *scan, struct bytes content, bool asked_for, struct holding *holding, struct error *error)
 {
     static const char *const formats[] = {
@@ -141,9 +168,9 @@ bool content_read(struct scan *scan, struct bytes content, bool asked_for, struc
         return read_keops(scan, content, holding, error);
 
     bool should_be_image = is_named(holding->path, IMAGE_NAMES);
-    if (content.size == 0 && (asked_for || should_be_image))
+    if (content.size == 0 && (asked_for || should_be_image || is_named(holding->path, LIBRARY_NAMES)))
         return error_set(error, KCACHE_ERROR_INVALID, "It is empty.");
     if (should_be_image)
         return error_set(error, KCACHE_ERROR_INVALID, "It is damaged or misnamed: it is no cubin, PTX or fatbin.");
-    return true;
+    return !asked_for || check_not_wrapped(content, error);
 }

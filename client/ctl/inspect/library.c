@@ -12,7 +12,7 @@
 
 /* This decides the advice alone, never the verdict. A member's path ends in a bracket, and may start after one. */
 #define NVIDIA_LIBRARIES                                                                                               \
-    "?(*\\()lib@(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp|nvjpeg|nvshmem)*.@(so|a)*"
+    "?(*[(])lib@(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp|nvjpeg|nvshmem)*.@(so|a)*"
 
 static bool take_fatbin(struct scan *scan, struct bytes *rest, struct holding *holding, struct error *error)
 {
