@@ -35,3 +35,15 @@ static inline void blob_unref(struct blob *blob)
     if (blob && --blob->references == 0)
         free(blob);
 }
+
+/* A part of a blob. Zero is empty. */
+struct slice {
+    struct blob *blob;
+    size_t offset;
+    size_t size;
+};
+
+static inline struct slice slice_of(struct blob *blob)
+{
+    return (struct slice){.blob = blob, .size = blob ? blob->size : 0};
+}

@@ -40,9 +40,16 @@ bool error_errno(struct error *error, kcache_status code, const char *format, ..
     return error_append(error, ": %s.", strerror_r(cause, text, sizeof text));
 }
 
+const struct error *error_out_of_memory(void)
+{
+    static const struct error error = {.code = KCACHE_ERROR_NO_MEMORY, .message = "Out of memory."};
+    return &error;
+}
+
 bool error_no_memory(struct error *error)
 {
-    return error_set(error, KCACHE_ERROR_NO_MEMORY, "Out of memory.");
+    *error = *error_out_of_memory();
+    return false;
 }
 
 bool error_append(struct error *error, const char *format, ...)

@@ -21,6 +21,9 @@ bool error_errno(struct error *error, kcache_status code, const char *format, ..
 
 bool error_no_memory(struct error *error);
 
+/* The same, ready made. */
+const struct error *error_out_of_memory(void);
+
 /* These two add to the text that is there. */
 bool error_append(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 bool error_remedy(struct error *error, const char *format, ...) PRINTF_LIKE(2);

@@ -108,8 +108,7 @@ static bool is_trusted(const char *path, bool sticky_will_do)
         return false;
     if (S_ISLNK(status.st_mode))
         return true;
-    bool others_write = (status.st_mode & S_IWOTH) || ((status.st_mode & S_IWGRP) && status.st_gid != 0);
-    return !others_write || (sticky_will_do && S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX));
+    return !others_may_write(&status) || (sticky_will_do && S_ISDIR(status.st_mode) && (status.st_mode & S_ISVTX));
 }
 
 /* Consumes `path`, which is absolute. */

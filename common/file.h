@@ -25,6 +25,11 @@ bool stamp_of_path(const char *path, struct stamp *stamp);
  */
 bool stamp_is_settled(const struct stamp *stamp);
 
+static inline int64_t stamp_seconds(const struct stamp *stamp)
+{
+    return stamp->mtime_ns / 1000000000;
+}
+
 static inline bool stamp_equal(const struct stamp *a, const struct stamp *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
@@ -44,6 +49,12 @@ bool file_read(int fd, size_t limit, struct buf *content);
 
 /* Fails with errno set. */
 bool file_write(int fd, const void *data, size_t size);
+
+/* Whether users other than its owner and root may write to it. */
+static inline bool others_may_write(const struct stat *status)
+{
+    return (status->st_mode & S_IWOTH) || ((status->st_mode & S_IWGRP) && status->st_gid != 0);
+}
 
 /* Whether no one but root and this user can have made or replaced `path`, or any folder above it. */
 bool path_is_trusted(const char *path);

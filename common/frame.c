@@ -41,6 +41,13 @@ void *message_unpack(const ProtobufCMessageDescriptor *type, struct arena *arena
     return message;
 }
 
+void message_pack(const ProtobufCMessage *message, struct buf *out)
+{
+    uint8_t *space = buf_extend(out, protobuf_c_message_get_packed_size(message));
+    if (space)
+        protobuf_c_message_pack(message, space);
+}
+
 static bool check_sizes(size_t message_size, size_t payload_size, struct error *error)
 {
     if (message_size > LIMIT_MESSAGE_BYTES)
@@ -176,10 +183,8 @@ void frame_decoder_skip(struct frame_decoder *decoder)
 
 struct frame frame_decoder_take(struct frame_decoder *decoder)
 {
-    struct frame frame = decoder->frame;
-    decoder->frame = (struct frame){0};
     decoder->state = FRAME_IN_HEADER;
-    return frame;
+    return frame_move(&decoder->frame);
 }
 
 bool frame_decoder_is_between_frames(const struct frame_decoder *decoder)

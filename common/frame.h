@@ -68,8 +68,18 @@ bool frame_decoder_is_between_frames(const struct frame_decoder *decoder);
 void frame_decoder_free(struct frame_decoder *decoder);
 void frame_free(struct frame *frame);
 
+static inline struct frame frame_move(struct frame *frame)
+{
+    struct frame moved = *frame;
+    *frame = (struct frame){0};
+    return moved;
+}
+
 /* Appends a frame's header and message; the caller sends the payload after them. On failure `out` keeps its bytes. */
 bool frame_encode(struct buf *out, const ProtobufCMessage *message, size_t payload_size, struct error *error);
+
+/* Appends a message without a frame. */
+void message_pack(const ProtobufCMessage *message, struct buf *out);
 
 /* Unpacks into an arena, within a budget that a hostile message cannot inflate. NULL if it is malformed. */
 void *message_unpack(const ProtobufCMessageDescriptor *type, struct arena *arena, const void *data, size_t size,

@@ -15,6 +15,7 @@ static const struct spelling {
 } spellings[] = {
     {"--include-path", "-I", GLUED_VALUE, OPTION_INCLUDE_PATH},
     {"--pre-include", "-include", VALUE, OPTION_PRE_INCLUDE},
+    {"--std", "-std", VALUE, OPTION_DIALECT},
     {"--gpu-architecture", "-arch", VALUE, OPTION_ARCH},
     {"--dlink-time-opt", "-dlto", NO_VALUE, OPTION_LTO},
     {"--no-cache", "-no-cache", NO_VALUE, OPTION_NO_CACHE},

@@ -20,14 +20,23 @@ static const char *move_to_root(struct recipe *recipe, enum root_kind kind, cons
     return seen && !recipe->roots.keep_real ? arena_printf(&recipe->arena, "%s/%s", seen, path_base(path)) : path;
 }
 
+/* NVRTC ignores blanks after an option. */
+static const char *trim(struct arena *arena, const char *value)
+{
+    size_t length = strlen(value);
+    while (length > 0 && strchr(" \t", value[length - 1]))
+        length--;
+    return value[length] ? arena_strndup(arena, value, length) : value;
+}
+
 static const char *map_value(struct recipe *recipe, const struct option *option)
 {
     if (is_empty(option->value))
         return NULL;
     if (option->role == OPTION_INCLUDE_PATH)
-        return roots_add(&recipe->roots, ROOT_INCLUDE, option->value);
+        return roots_add(&recipe->roots, ROOT_INCLUDE, trim(&recipe->arena, option->value));
     if (option->role == OPTION_PRE_INCLUDE && option->value[0] == '/')
-        return move_to_root(recipe, ROOT_INCLUDE, option->value);
+        return move_to_root(recipe, ROOT_INCLUDE, trim(&recipe->arena, option->value));
     return NULL;
 }
 
@@ -96,6 +105,10 @@ static bool add_options(struct recipe *recipe, const struct recipe_input *input,
     if (planned && planned->kind == KCACHE_KIND_LTOIR)
         strings_add(options, arena, "-dlto");
 
+    /* The planner may pick any toolkit, so all get the dialect that is the default from 12.0, or the nearest. */
+    if (planned && input->toolkit < VERSION(12, 0) && !options_have(given, OPTION_DIALECT))
+        strings_add(options, arena, input->toolkit < VERSION(11, 0) ? "-std=c++14" : "-std=c++17");
+
     struct option option;
     for (size_t index = 0; options_next(given, &index, &option);)
         if (!add_option(recipe, planned, &option, error))
@@ -158,13 +171,14 @@ static void sort_name_expressions(struct recipe *recipe)
     sorted->count = kept;
 }
 
-/* An option may name such a header by its full path, and NVRTC matches those as text. */
-static bool has_absolute_header_name(const struct program *program)
+bool recipe_keeps_real_paths(const Kcache__Compile *request)
 {
-    for (size_t i = 0; i < program->header_names.count; i++)
-        if (program->header_names.items[i][0] == '/')
+    /* An option may name an in-memory header by its full path, and NVRTC matches those as text. */
+    for (size_t i = 0; i < request->n_header_names; i++)
+        if (request->header_names[i][0] == '/')
             return true;
-    return false;
+    const struct strings options = strings_of_wire(request->options, request->n_options);
+    return options_have(&options, OPTION_DEBUG);
 }
 
 bool recipe_make(struct recipe *recipe, const struct recipe_input *input, struct error *error)
@@ -184,7 +198,7 @@ bool recipe_make(struct recipe *recipe, const struct recipe_input *input, struct
         sort_name_expressions(recipe);
     }
 
-    bool keep_real = input->keep_real_paths || recipe->real_times || has_absolute_header_name(program);
+    bool keep_real = input->keep_real_paths || recipe_keeps_real_paths(request);
     recipe->roots = (struct roots){.arena = &recipe->arena, .keep_real = keep_real};
     if (keep_real)
         recipe->working_folder = request->working_folder[0] == '/' ? request->working_folder : "/";

@@ -32,6 +32,9 @@ struct recipe {
     struct arena arena;
 };
 
+/* Whether real paths enter the output, so that the request must say what its working folder is. */
+bool recipe_keeps_real_paths(const Kcache__Compile *request);
+
 /* Call recipe_free() whether or not it succeeds. */
 bool recipe_make(struct recipe *recipe, const struct recipe_input *input, struct error *error);
 void recipe_free(struct recipe *recipe);

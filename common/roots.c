@@ -1,6 +1,6 @@
 #include "common/roots.h"
 
-#include <search.h>
+#include "common/tree.h"
 
 #define STAND_IN "/kcache/"
 
@@ -110,13 +110,8 @@ void roots_restore(const struct roots *roots, const char *text, struct buf *out)
     buf_puts(out, text);
 }
 
-static void keep_root(void *root)
-{
-    (void)root;
-}
-
 void roots_free(struct roots *roots)
 {
-    tdestroy(TAKE(roots->by_seen), keep_root);
-    tdestroy(TAKE(roots->by_real), keep_root);
+    tdestroy(TAKE(roots->by_seen), keep_item);
+    tdestroy(TAKE(roots->by_real), keep_item);
 }

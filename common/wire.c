@@ -76,5 +76,5 @@ void own_runtime_folder(struct buf *path)
     if (runtime && runtime[0] == '/' && access(runtime, W_OK | X_OK) == 0)
         buf_printf(path, "%s/kcache", runtime);
     else
-        buf_printf(path, "/tmp/kcache-%u", (unsigned)geteuid());
+        buf_printf(path, TMP_RUNTIME_FOLDER, (unsigned)geteuid());
 }

@@ -192,6 +192,18 @@ static bool accepts_sm(const struct nvrtc *nvrtc, int sm)
     return strstr(buf_text(&product.log), bad_option) != NULL;
 }
 
+/* Before 12.0, some that are accepted have no builtins. None of those is a desktop or server GPU. */
+static bool compiles_sm(const struct nvrtc *nvrtc, int sm)
+{
+    if (nvrtc->version >= VERSION(12, 0) ||
+        (!compat_is_tegra(sm) && compat_toolkits_for((struct arch){.sm = sm}).first))
+        return true;
+    CLEANUP(product_free) struct product product = {0};
+    struct error ignored;
+    return compile_trial(nvrtc, arch_label((struct arch){.sm = sm}, KCACHE_KIND_PTX), NULL, &product, &ignored) &&
+           product.result == NVRTC_SUCCESS;
+}
+
 static int compare_ints(const void *a, const void *b)
 {
     return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
@@ -207,7 +219,7 @@ static void learn_sms(const struct nvrtc *nvrtc, struct nvrtc_facts *facts)
 
     qsort(listed, (size_t)count, sizeof *listed, compare_ints);
     for (int i = 0; i < count; i++)
-        if (accepts_sm(nvrtc, listed[i]))
+        if (accepts_sm(nvrtc, listed[i]) && compiles_sm(nvrtc, listed[i]))
             facts->sms[facts->sm_count++] = listed[i];
 }
 
@@ -222,6 +234,20 @@ static int read_ptx_version(const char *ptx)
     return major > 0 && major < 100 && minor >= 0 && minor < 100 ? (int)VERSION(major, minor) : 0;
 }
 
+/* Going all the way to machine code warms the assembler too. */
+static struct label trial_arch(const struct nvrtc *nvrtc, int sm)
+{
+    kcache_kind kind = nvrtc->version >= NVRTC_CUBIN_SINCE ? KCACHE_KIND_CUBIN : KCACHE_KIND_PTX;
+    return arch_label((struct arch){.sm = sm}, kind);
+}
+
+void nvrtc_warm(const struct nvrtc *nvrtc, int sm)
+{
+    CLEANUP(product_free) struct product product = {0};
+    struct error ignored;
+    compile_trial(nvrtc, trial_arch(nvrtc, sm), NULL, &product, &ignored);
+}
+
 bool nvrtc_describe(const struct nvrtc *nvrtc, struct nvrtc_facts *facts, struct error *error)
 {
     *facts = (struct nvrtc_facts){.version = nvrtc->version};
@@ -233,9 +259,7 @@ bool nvrtc_describe(const struct nvrtc *nvrtc, struct nvrtc_facts *facts, struct
     if (facts->sm_count == 0)
         return error_set(error, KCACHE_ERROR_INCOMPATIBLE, "It accepts no GPU architecture.");
 
-    /* Going all the way to machine code warms the assembler too. */
-    kcache_kind kind = nvrtc->version >= NVRTC_CUBIN_SINCE ? KCACHE_KIND_CUBIN : KCACHE_KIND_PTX;
-    struct label arch = arch_label((struct arch){.sm = facts->sms[facts->sm_count / 2]}, kind);
+    struct label arch = trial_arch(nvrtc, facts->sms[facts->sm_count / 2]);
     CLEANUP(product_free) struct product product = {0};
     if (!compile_trial(nvrtc, arch, NULL, &product, error) && error->code == KCACHE_ERROR_NO_MEMORY)
         return false;

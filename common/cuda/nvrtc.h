@@ -74,6 +74,9 @@ int nvrtc_version(const struct nvrtc *nvrtc);
 /* Learns the facts by trial, which also warms the library. On failure the version is still filled in. */
 bool nvrtc_describe(const struct nvrtc *nvrtc, struct nvrtc_facts *facts, struct error *error);
 
+/* Compiles a small kernel, after which the next compile is about a third faster. */
+void nvrtc_warm(const struct nvrtc *nvrtc, int sm);
+
 /*
  * True if NVRTC reached a verdict on the program, good or bad, which it would reach again. False if it could not, for
  * lack of memory say.

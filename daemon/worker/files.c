@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
-#include <search.h>
 
 #include "common/text.h"
+#include "common/tree.h"
 #include "common/wire.h"
 #include "daemon/worker/contract.h"
 #include "daemon/worker/link.h"
@@ -102,10 +102,7 @@ static void fetch(struct file *file)
 {
     Kcache__Lookup lookup = KCACHE__LOOKUP__INIT;
     lookup.path = wire_text(file->path);
-    Kcache__FromWorker message = KCACHE__FROM_WORKER__INIT;
-    message.body_case = KCACHE__FROM_WORKER__BODY_LOOKUP;
-    message.lookup = &lookup;
-    link_send(&message, NULL, 0);
+    link_send(&FROM_WORKER(LOOKUP, lookup, &lookup), NULL, 0);
 
     CLEANUP(frame_free) struct frame frame = link_receive(KCACHE__TO_WORKER__BODY_HEADER);
     const Kcache__Header *header = ((Kcache__ToWorker *)frame.message)->header;

@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 
 #include "common/cuda/driver.h"
-#include "common/file.h"
+#include "common/identity.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "common/wire.h"
@@ -78,14 +78,10 @@ static bool open_library(const Kcache__Library *library, struct loadable *loadab
     *loadable = (struct loadable){.path = library ? library->path : "", .fd = -1};
     if (!library)
         return true;
-    struct stat status;
-    loadable->fd = file_open_regular(library->path, &status);
-    if (loadable->fd < 0)
-        return error_errno(error, KCACHE_ERROR_IO, "Cannot open %s", library->path);
-    struct stamp stamp = stamp_of(&status);
-    if (library->stamp.len != sizeof stamp || memcmp(library->stamp.data, &stamp, sizeof stamp) != 0)
-        return error_set(error, KCACHE_ERROR_IO, "%s has changed.", library->path);
-    return true;
+    struct stamp stamp = {0};
+    bytes_of_wire(&stamp, sizeof stamp, library->stamp);
+    loadable->fd = library_open(library->path, &stamp, error);
+    return loadable->fd >= 0;
 }
 
 static struct nvrtc *load_toolkit(const Kcache__Setup *setup, struct nvrtc_facts *facts, struct error *error)
@@ -97,25 +93,27 @@ static struct nvrtc *load_toolkit(const Kcache__Setup *setup, struct nvrtc_facts
         return NULL;
 
     struct nvrtc *nvrtc = nvrtc_open(library.path, setup->builtins ? builtins.path : NULL, error);
-    return nvrtc && nvrtc_describe(nvrtc, facts, error) ? nvrtc : NULL;
+    if (nvrtc && setup->describe)
+        return nvrtc_describe(nvrtc, facts, error) ? nvrtc : NULL;
+    if (nvrtc && setup->warm_sm)
+        nvrtc_warm(nvrtc, (int)setup->warm_sm);
+    return nvrtc;
 }
 
-static void send_ready(const struct nvrtc_facts *facts, const char *problem)
+static void send_ready(const struct nvrtc_facts *facts, const struct error *problem)
 {
     uint32_t sms[NVRTC_MAX_SMS];
     for (size_t i = 0; i < facts->sm_count; i++)
         sms[i] = (uint32_t)facts->sms[i];
     Kcache__Ready ready = KCACHE__READY__INIT;
-    ready.problem = wire_text(problem);
+    ready.problem = wire_text(problem ? problem->message : NULL);
+    ready.may_pass = problem && problem->code != KCACHE_ERROR_INCOMPATIBLE;
     ready.version = (uint32_t)facts->version;
     ready.ptx = (uint32_t)facts->ptx;
     ready.n_sms = facts->sm_count;
     ready.sms = sms;
 
-    Kcache__FromWorker message = KCACHE__FROM_WORKER__INIT;
-    message.body_case = KCACHE__FROM_WORKER__BODY_READY;
-    message.ready = &ready;
-    link_send(&message, NULL, 0);
+    link_send(&FROM_WORKER(READY, ready, &ready), NULL, 0);
 }
 
 static void send_abort(const struct error *error)
@@ -123,10 +121,7 @@ static void send_abort(const struct error *error)
     Kcache__Abort body = KCACHE__ABORT__INIT;
     body.out_of_memory = error->code == KCACHE_ERROR_NO_MEMORY;
     body.message = wire_text(error->message);
-    Kcache__FromWorker message = KCACHE__FROM_WORKER__INIT;
-    message.body_case = KCACHE__FROM_WORKER__BODY_ABORT;
-    message.abort = &body;
-    link_send(&message, NULL, 0);
+    link_send(&FROM_WORKER(ABORT, abort, &body), NULL, 0);
 }
 
 static void send_outcome(struct product *product, bool depends_on_time)
@@ -146,10 +141,7 @@ static void send_outcome(struct product *product, bool depends_on_time)
     outcome.ltoir_size = product->outputs[OUTPUT_LTOIR].size;
     outcome.depends_on_time = depends_on_time;
 
-    Kcache__FromWorker message = KCACHE__FROM_WORKER__INIT;
-    message.body_case = KCACHE__FROM_WORKER__BODY_OUTCOME;
-    message.outcome = &outcome;
-    link_send(&message, product->outputs, OUTPUT_COUNT);
+    link_send(&FROM_WORKER(OUTCOME, outcome, &outcome), product->outputs, OUTPUT_COUNT);
 }
 
 static bool any_depends_on_time(const struct strings *texts)
@@ -194,7 +186,7 @@ static int serve(void)
     struct nvrtc_facts facts = {0};
     struct error error;
     struct nvrtc *nvrtc = load_toolkit(((Kcache__ToWorker *)setup.message)->setup, &facts, &error);
-    send_ready(&facts, nvrtc ? NULL : error.message);
+    send_ready(&facts, nvrtc ? NULL : &error);
     if (!nvrtc)
         return WORKER_EXIT_FAILED;
 
@@ -219,6 +211,7 @@ int main(int argc, char **argv)
         return WORKER_EXIT_FAILED;
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setpgid(0, 0); /* A signal from the terminal is for the daemon, which ends its workers itself. */
     close_strays();
 
     /* _exit(), since neither NVRTC's nor the driver's exit handlers have anything to do here. */

@@ -1,0 +1,55 @@
+#include "daemon/errand.h"
+
+#include "daemon/server.h"
+
+static void on_abandon(struct call *call)
+{
+    (void)call;
+}
+
+static bool work(struct task *task, struct database *database)
+{
+    struct errand *errand = CONTAINER_OF(task, struct errand, task);
+    return errand->type->work && errand->type->work(errand, database);
+}
+
+static void finish(struct errand *errand)
+{
+    if (errand->task.failed && errand->type->needs_store)
+        error_set(&errand->error, KCACHE_ERROR_IO, "The store cannot be used. %s",
+                  store_state(errand->server->store)->problem);
+    if (errand->arena.failed)
+        error_no_memory(&errand->error);
+    if (errand->error.code)
+        call_fail(&errand->call, &errand->error);
+    else
+        errand->type->answer(errand);
+}
+
+static void done(struct task *task)
+{
+    struct errand *errand = CONTAINER_OF(task, struct errand, task);
+    if (errand->call.session)
+        finish(errand);
+    frame_free(&errand->frame);
+    arena_free(&errand->arena);
+    free(errand);
+}
+
+void errand_start(const struct errand_type *type, struct session *session, struct frame *frame)
+{
+    static const struct call_events events = {.abandon = on_abandon};
+    struct errand *errand = calloc(1, type->size);
+    if (!errand) {
+        session_refuse(session, client_message(frame)->id, error_out_of_memory());
+        return;
+    }
+    *errand = (struct errand){.task = {.work = work, .done = done},
+                              .type = type,
+                              .server = session->server,
+                              .uid = session->user->uid,
+                              .admin = session->admin,
+                              .frame = frame_move(frame)};
+    call_begin(&errand->call, &events, session, &errand->frame);
+    store_submit(session->server->store, &errand->task);
+}

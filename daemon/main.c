@@ -1,0 +1,45 @@
+/* kcached: reads the settings and runs the server. */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "daemon/child.h"
+#include "daemon/server.h"
+
+enum {
+    EXIT_CANNOT_START = 1,
+    EXIT_BAD_SETTINGS = 2,
+};
+
+static int fail(int status, const struct error *error)
+{
+    fprintf(stderr, "kcached: %s\n", error->message);
+    if (*error->remedy)
+        fprintf(stderr, "  %s\n", error->remedy);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    CLEANUP(settings_free) struct settings settings;
+    struct error error;
+    if (!settings_parse(&settings, argc - 1, argv + 1, &error))
+        return fail(EXIT_BAD_SETTINGS, &error);
+    if (settings.help) {
+        settings_print_help();
+        return EXIT_SUCCESS;
+    }
+    if (settings.version) {
+        puts("kcached " KCACHE_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (!registry_check_settings(&settings, &error))
+        return fail(EXIT_BAD_SETTINGS, &error);
+
+    umask(077);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (!child_find_program(&error) || !server_run(&settings, &error))
+        return fail(EXIT_CANNOT_START, &error);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,75 @@
+#include "daemon/request/reply.h"
+
+/* An exact request gets every output, and a planned one only the kind that was planned. */
+static struct slice choose_outputs(const struct request *request, const struct entry *entry, Kcache__Result *result)
+{
+    const Kcache__Outcome *outcome = entry->outcome;
+    const uint64_t sizes[OUTPUT_COUNT] = {outcome->cubin_size, outcome->ptx_size, outcome->ltoir_size};
+    uint64_t *const sent[OUTPUT_COUNT] = {&result->cubin_size, &result->ptx_size, &result->ltoir_size};
+    struct slice slice = {.blob = entry->outputs};
+    enum output planned = output_of_kind(request->plan.code.kind);
+    for (enum output output = 0; output < OUTPUT_COUNT; output++) {
+        if (request->recipe.exact || output == planned)
+            slice.size += *sent[output] = sizes[output];
+        else if (output < planned)
+            slice.offset += sizes[output];
+    }
+    return slice;
+}
+
+static void count(struct request *request, const struct entry *entry, kcache_origin origin)
+{
+    if (origin == KCACHE_ORIGIN_MISS) {
+        request_count(request, COUNTER_MISSES, 1);
+        return;
+    }
+    request_count(request, origin == KCACHE_ORIGIN_JOINED ? COUNTER_JOINED : COUNTER_HITS, 1);
+    request_count(request, COUNTER_SAVED_MS, entry->compile_ms);
+}
+
+void reply_write(struct request *request, const struct entry *entry, kcache_origin origin)
+{
+    if (!request->call.session)
+        return;
+    if (entry->failure) {
+        call_fail(&request->call, entry->failure);
+        return;
+    }
+    const Kcache__Compile *message = request_message(request);
+    const Kcache__Outcome *outcome = entry->outcome;
+    struct recipe *recipe = &request->recipe;
+    AUTO_BUF log = {0};
+    if (*outcome->log)
+        recipe_restore_log(recipe, outcome->log, &log);
+    struct strings names = {0};
+    for (size_t i = 0; i < message->n_name_expressions; i++) {
+        size_t index = recipe_name_index(recipe, message, i);
+        if (index < outcome->n_lowered_names)
+            strings_add(&names, &recipe->arena, outcome->lowered_names[index]);
+    }
+    if (log.failed || recipe->arena.failed) {
+        call_fail(&request->call, error_out_of_memory());
+        return;
+    }
+
+    Kcache__Plan plan = plan_to_wire(&request->plan.code, &request->wish.target);
+    Kcache__Result result = KCACHE__RESULT__INIT;
+    result.plan = &plan;
+    result.origin = origin;
+    result.nvrtc_result = outcome->nvrtc_result;
+    result.log = wire_text(log.data);
+    result.notes = wire_text(recipe->notes.data);
+    result.n_lowered_names = names.count;
+    result.lowered_names = wire_texts(&names);
+    result.key = wire_bytes(&entry->key, DIGEST_SIZE);
+    result.compile_ms = entry->compile_ms;
+    struct slice outputs = choose_outputs(request, entry, &result);
+    count(request, entry, origin);
+    call_answer(&request->call, &DAEMON_MESSAGE(RESULT, result, &result), outputs);
+}
+
+void reply_send(struct request *request, const struct entry *entry, kcache_origin origin)
+{
+    reply_write(request, entry, origin);
+    request_finish(request);
+}

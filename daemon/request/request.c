@@ -1,0 +1,203 @@
+#include "daemon/request/request.h"
+
+#include "daemon/request/compile.h"
+#include "daemon/request/flight.h"
+#include "daemon/request/proof.h"
+#include "daemon/request/search.h"
+#include "daemon/server.h"
+
+struct toolkit *request_plan(struct server *server, const Kcache__Wish *message, struct wish *wish, struct plan *plan,
+                             struct error *error)
+{
+    if (!wish_from_wire(message, wish, error))
+        return NULL;
+    const struct driver_report *host = host_report(server->host);
+    if (!wish->target.gpu.sm) {
+        const char *visible = message && message->has_visible_devices ? message->visible_devices : NULL;
+        const struct gpu *gpu = gpus_choose_for(&host->gpus, visible, error);
+        if (!gpu && *host->path && *host->problem)
+            error_append(error, " %s", host->problem);
+        if (!gpu)
+            return NULL;
+        wish->target.gpu.sm = gpu->sm;
+        wish->gpu_name = gpu->name;
+    }
+    if (!wish->target.driver)
+        wish->target.driver = host->version;
+    return registry_choose(server->registry, wish, plan, error);
+}
+
+static struct toolkit *find_exact(struct request *request, struct error *error)
+{
+    struct digest digest;
+    struct toolkit *toolkit = NULL;
+    if (bytes_of_wire(&digest, sizeof digest, request_message(request)->exact_toolkit))
+        toolkit = registry_find(request->server->registry, &digest);
+    if (!toolkit)
+        error_set(error, KCACHE_ERROR_INCOMPATIBLE, "The daemon does not have the toolkit that the request names.");
+    return toolkit;
+}
+
+/* Everything that the worker will be given, but for the files that it looks for. */
+static struct digest derive_key(const struct request *request)
+{
+    const struct recipe *recipe = &request->recipe;
+    const struct program *program = &recipe->program;
+    const Kcache__Compile *message = request_message(request);
+    struct hasher hasher;
+    hasher_init(&hasher);
+    hasher_add_text(&hasher, recipe->exact ? "exact" : "planned");
+    hasher_add_digest(&hasher, &request->toolkit->digest);
+    hasher_add_digest(&hasher, &request->frame.payload_digest);
+    hasher_add_text(&hasher, program->name ? program->name : "");
+    hasher_add_text(&hasher, recipe->working_folder);
+    hasher_add_texts(&hasher, program->options.items, program->options.count);
+    hasher_add_texts(&hasher, program->name_expressions.items, program->name_expressions.count);
+    hasher_add_texts(&hasher, program->header_names.items, program->header_names.count);
+    for (size_t i = 0; i < message->n_header_sizes; i++)
+        hasher_add_number(&hasher, message->header_sizes[i]);
+    return hasher_finish(&hasher);
+}
+
+static bool prepare(struct request *request, struct error *error)
+{
+    const Kcache__Compile *message = request_message(request);
+    bool exact = message->exact_toolkit.len > 0;
+    struct toolkit *toolkit = exact
+                                  ? find_exact(request, error)
+                                  : request_plan(request->server, message->wish, &request->wish, &request->plan, error);
+    if (!toolkit)
+        return false;
+    request->toolkit = toolkit_ref(toolkit);
+    request->plan.code.toolkit = toolkit->facts.version;
+
+    const struct recipe_input input = {
+        .request = message,
+        .payload = request->frame.payload->data,
+        .payload_digest = request->frame.payload_digest,
+        .toolkit = toolkit->facts.version,
+        .planned = exact ? NULL : &request->plan.code,
+        .include_dirs = &toolkit->include_dirs,
+    };
+    if (!recipe_make(&request->recipe, &input, error))
+        return false;
+    if (!exact)
+        planner_advise(&request->wish, &request->plan, &request->recipe.notes);
+    request->key = derive_key(request);
+    return true;
+}
+
+static void on_abandon(struct call *call)
+{
+    struct request *request = CONTAINER_OF(call, struct request, call);
+    request_count(request, COUNTER_ABANDONED, 1);
+    if (request->state == REQUEST_COMPILING)
+        compile_lose_client(request);
+    else
+        request_finish(request);
+}
+
+static bool on_admit(struct call *call, const struct frame *frame)
+{
+    struct request *request = CONTAINER_OF(call, struct request, call);
+    struct error error;
+    error_set(&error, KCACHE_ERROR_PROTOCOL, "The client answered a question that was not asked.");
+    bool is_file = client_message(frame)->body_case == KCACHE__CLIENT_MESSAGE__BODY_FILE;
+    if (is_file ? compile_admit_file(request, frame, &error) : proof_is_due(request) && frame->payload_size == 0)
+        return true;
+    request_fail(request, &error);
+    return false;
+}
+
+static void on_receive(struct call *call, struct frame *frame)
+{
+    struct request *request = CONTAINER_OF(call, struct request, call);
+    if (client_message(frame)->body_case == KCACHE__CLIENT_MESSAGE__BODY_FILE)
+        compile_receive_file(request, frame);
+    else
+        proof_receive(request, client_message(frame)->proof);
+}
+
+static void on_slot(struct ticket *ticket)
+{
+    struct request *request = CONTAINER_OF(ticket, struct request, ticket);
+    if (request->state == REQUEST_COMPILING)
+        compile_resume(request);
+    else if (request->state == REQUEST_QUEUED)
+        flight_wait_or_lead(request);
+    else
+        scheduler_release(&request->server->scheduler, ticket);
+}
+
+void request_start(struct session *session, struct frame *frame)
+{
+    static const struct call_events events = {.abandon = on_abandon, .admit = on_admit, .receive = on_receive};
+    struct request *request = malloc(sizeof *request);
+    if (!request) {
+        session_refuse(session, client_message(frame)->id, error_out_of_memory());
+        return;
+    }
+    *request = (struct request){
+        .server = session->server,
+        .user = session->user,
+        .references = 1,
+        .frame = frame_move(frame),
+        .ticket = {.share = &session->user->share, .granted = on_slot},
+    };
+    call_begin(&request->call, &events, session, &request->frame);
+
+    struct error error;
+    bool prepared = prepare(request, &error);
+    request_count(request, COUNTER_REQUESTS, 1);
+    if (prepared) {
+        search_begin(request);
+    } else {
+        request_count(request, COUNTER_REFUSED, 1);
+        request_fail(request, &error);
+    }
+}
+
+void request_count(struct request *request, enum counter counter, uint64_t amount)
+{
+    request->server->counters.values[counter] += amount;
+    request->user->counters.values[counter] += amount;
+    if (request->toolkit)
+        request->toolkit->counters.values[counter] += amount;
+}
+
+void request_fail(struct request *request, const struct error *error)
+{
+    call_fail(&request->call, error);
+    request_finish(request);
+}
+
+void request_finish(struct request *request)
+{
+    request->state = REQUEST_FINISHED;
+    scheduler_release(&request->server->scheduler, &request->ticket);
+    compile_stop(request);
+    flight_leave(request);
+    request_unref(request);
+}
+
+struct request *request_ref(struct request *request)
+{
+    request->references++;
+    return request;
+}
+
+void request_unref(struct request *request)
+{
+    if (--request->references > 0)
+        return;
+    for (struct lead *lead = &request->leads; lead; lead = lead->next) {
+        shape_unref(lead->shape);
+        entry_unref(lead->offer);
+    }
+    proof_free(request->proof);
+    compile_free(request->compile);
+    recipe_free(&request->recipe);
+    toolkit_unref(request->toolkit);
+    frame_free(&request->frame);
+    free(request);
+}

@@ -1,0 +1,39 @@
+/* The daemon as a whole: it owns every other part, and all of them run on its one loop. */
+#pragma once
+
+#include "daemon/host.h"
+#include "daemon/listener.h"
+#include "daemon/request/watch.h"
+#include "daemon/routes.h"
+#include "daemon/settings.h"
+#include "daemon/store/store.h"
+#include "daemon/toolkit/registry.h"
+
+struct server {
+    uv_loop_t loop;
+    const struct settings *settings;
+    uint64_t started_ms;
+    uv_signal_t stop_signals[2];
+    uv_timer_t second;
+
+    struct listener *job_listener;
+    struct listener *admin_listener;
+    struct rota rota;
+    struct lane own_lane; /* For the daemon's children. */
+    TAILQ_HEAD(, session) sessions;
+    size_t session_count;
+    size_t most_sessions; /* That the limit on descriptors leaves room for. */
+    struct held_frames held;
+    struct users users;
+
+    struct host *host;
+    struct registry *registry;
+    struct store *store;
+    struct scheduler scheduler;
+    void *flights;
+    struct watch watch;
+    struct counters counters;
+};
+
+/* Serves until SIGTERM or SIGINT. False if it could not start. */
+bool server_run(const struct settings *settings, struct error *error);

@@ -1,0 +1,297 @@
+#include "daemon/store/database.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "daemon/log.h"
+#include "daemon/store/schema.h"
+#include "daemon/store/sql.h"
+
+#define PAGE_BYTES 4096
+#define RETRY_AFTER_MS 5000
+#define PAGES_PER_SHRINK "512"
+
+/* The daemon is the only user, so the log needs no shared memory, and the file may lie on any file system. */
+static const char connection_pragmas[] = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA temp_store = MEMORY;"
+                                         "PRAGMA cell_size_check = ON; PRAGMA cache_size = -4096;";
+static const char file_pragmas[] = "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL;";
+static const char writer_pragmas[] =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF;";
+
+static void set_problem(struct database *database, const char *problem)
+{
+    char *known = database->state.problem;
+    if (*problem && !streq(known, problem))
+        log_warning("Results are served but not stored. %s", problem);
+    else if (!*problem && *known)
+        log_info("Results are stored again.");
+    snprintf(known, sizeof database->state.problem, "%s", problem);
+}
+
+static void blame_failure(struct database *database)
+{
+    char problem[sizeof database->state.problem];
+    int cause = database->handle ? sqlite3_system_errno(database->handle) : 0;
+    bool has_cause = cause && (database->failure == SQLITE_IOERR || database->failure == SQLITE_CANTOPEN);
+    snprintf(problem, sizeof problem, "Cannot write %.300s: %s.", database->path,
+             has_cause ? strerror(cause) : sqlite3_errstr(database->failure));
+    set_problem(database, problem);
+}
+
+/* The statements are right for the schema, so an error in one means that the schema is not what was written. */
+static bool is_damage(int failure)
+{
+    return failure == SQLITE_CORRUPT || failure == SQLITE_NOTADB || failure == SQLITE_ERROR ||
+           failure == SQLITE_CONSTRAINT || failure == SQLITE_MISMATCH || failure == SQLITE_TOOBIG;
+}
+
+static void close_file(struct database *database)
+{
+    sql_finalize_all(database);
+    sqlite3_close(TAKE(database->handle));
+    database->log_bytes = 0;
+}
+
+static uint64_t size_of(const char *path, const char *suffix)
+{
+    char name[PATH_MAX];
+    struct stat status;
+    snprintf(name, sizeof name, "%s%s", path, suffix);
+    return stat(name, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+static void move_aside(struct database *database)
+{
+    log_error("%s is damaged (%s). It is moved to %s, and the cache starts empty.", database->path,
+              sqlite3_errstr(database->failure), database->aside_path);
+    close_file(database);
+    static const char *const suffixes[] = {"-wal", "-shm", "-journal"};
+    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+        char name[PATH_MAX];
+        snprintf(name, sizeof name, "%s%s", database->path, suffixes[i]);
+        unlink(name);
+    }
+    if (rename(database->path, database->aside_path) != 0)
+        unlink(database->path);
+    database->state.damaged++;
+    database->state.entries = database->state.bytes = 0;
+}
+
+/* Straight from the file, since merely opening it lets SQLite write. */
+static int version_in_header(const char *path, bool *is_writable_format)
+{
+    struct {
+        char magic[16];
+        uint8_t page_size[2], write_format, other[41];
+        uint32_t user_version;
+    } header = {0};
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_sqlite = fd >= 0 && read(fd, &header, sizeof header) == sizeof header &&
+                     memcmp(header.magic, "SQLite format 3", sizeof header.magic) == 0;
+    *is_writable_format = !is_sqlite || header.write_format <= 2;
+    return is_sqlite ? (int)be32toh(header.user_version) : 0;
+}
+
+static int on_commit(void *owner, sqlite3 *handle, const char *name, int pages)
+{
+    (void)handle;
+    (void)name;
+    ((struct database *)owner)->log_bytes = (uint64_t)pages * (PAGE_BYTES + 24);
+    return SQLITE_OK;
+}
+
+/* On a read-only disk SQLite cannot make its log. It can read without one, since nothing can change. */
+static void open_handle(struct database *database)
+{
+    AUTO_BUF uri = {0};
+    buf_puts(&uri, "file:");
+    for (const char *next = database->path; *next; next++)
+        buf_printf(&uri, "%%%02x", (unsigned char)*next);
+    database->read_only = access(database->path, W_OK) != 0 && errno != ENOENT;
+    buf_puts(&uri, database->read_only ? "?mode=ro&immutable=1" : "");
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
+    sql_check(database, uri.failed ? SQLITE_NOMEM : sqlite3_open_v2(uri.data, &database->handle, flags, NULL));
+    sql_script(database, connection_pragmas);
+}
+
+static void refuse_newer(struct database *database, int version)
+{
+    char problem[sizeof database->state.problem];
+    snprintf(problem, sizeof problem,
+             "%.200s is from a newer release (its format is %d, and this release knows %d), so it is left untouched. "
+             "Upgrade kcached, or give it another cache-dir.",
+             database->path, version, SCHEMA_VERSION);
+    set_problem(database, problem);
+    if (database->handle)
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    close_file(database);
+}
+
+static void open_file(struct database *database)
+{
+    bool is_writable_format;
+    int version = version_in_header(database->path, &is_writable_format);
+    database->failure = is_writable_format || version > SCHEMA_VERSION ? SQLITE_OK : SQLITE_CORRUPT;
+    if (version <= SCHEMA_VERSION && !database->failure) {
+        open_handle(database);
+        version = (int)SQL_NUMBER(database, "PRAGMA user_version");
+        sql_finalize_all(database);
+    }
+    if (version > SCHEMA_VERSION) {
+        refuse_newer(database, version);
+        return;
+    }
+    sql_check(database, version < 0 ? SQLITE_CORRUPT : SQLITE_OK);
+    if (!database->read_only) {
+        sql_script(database, version == 0 ? file_pragmas : "");
+        sql_script(database, writer_pragmas);
+    }
+    if (!database->failure) {
+        sqlite3_wal_hook(database->handle, on_commit, database);
+        schema_apply(database, version);
+    }
+}
+
+static void try_to_open(struct database *database)
+{
+    open_file(database);
+    if (is_damage(database->failure)) {
+        move_aside(database);
+        open_file(database);
+    }
+    if (database->handle && database->read_only)
+        sql_check(database, SQLITE_READONLY);
+    if (database->failure)
+        blame_failure(database);
+    else if (database->handle)
+        set_problem(database, "");
+    if (database->failure && database->failure != SQLITE_READONLY)
+        close_file(database);
+
+    database->aside_bytes = size_of(database->aside_path, "");
+    database->log_bytes = database->handle ? size_of(database->path, "-wal") : 0;
+    database->retry_ms = monotonic_ms() + RETRY_AFTER_MS;
+}
+
+void database_begin_round(struct database *database)
+{
+    if ((!database->handle || database->read_only) && monotonic_ms() >= database->retry_ms) {
+        close_file(database);
+        try_to_open(database);
+        database->writing = true; /* So that the sums are read. */
+    }
+    database->failure = database->handle ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+void database_begin_writing(struct database *database)
+{
+    sql_check(database, database->read_only ? SQLITE_READONLY : SQLITE_OK);
+    database->writing = true;
+    if (!database->failure && sqlite3_get_autocommit(database->handle))
+        SQL_RUN(database, "BEGIN");
+}
+
+static uint64_t log_allowance(const struct database *database)
+{
+    return MIN(database->limits.max_size / 8, 8 * MIB);
+}
+
+static void take_stock(struct database *database, bool must_checkpoint)
+{
+    struct store_state *state = &database->state;
+    if ((must_checkpoint || database->log_bytes > log_allowance(database)) && !database->read_only &&
+        sqlite3_wal_checkpoint_v2(database->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) == SQLITE_OK)
+        database->log_bytes = 0;
+
+    sqlite3_stmt *sums = SQL_ROW(database, "SELECT sum(entries), sum(bytes) FROM toolkits");
+    if (sums) {
+        state->entries = (uint64_t)sqlite3_column_int64(sums, 0);
+        state->bytes = (uint64_t)sqlite3_column_int64(sums, 1);
+    }
+    sql_reset_all(database);
+    state->disk_bytes = size_of(database->path, "") + database->log_bytes + database->aside_bytes;
+}
+
+bool database_end_round(struct database *database)
+{
+    bool wrote = database->writing, stored = database->storing, shrank = database->shrinking;
+    database->writing = database->storing = database->shrinking = false;
+    if (!database->handle)
+        return false;
+    sql_reset_all(database);
+    if (!sqlite3_get_autocommit(database->handle))
+        SQL_RUN(database, "COMMIT");
+
+    int failure = database->failure;
+    if (is_damage(failure)) {
+        move_aside(database);
+        try_to_open(database);
+        return false;
+    }
+    if (failure && wrote && failure != SQLITE_NOMEM)
+        blame_failure(database);
+    else if (!failure && stored)
+        set_problem(database, "");
+    if (!sqlite3_get_autocommit(database->handle) &&
+        sqlite3_exec(database->handle, "ROLLBACK", NULL, NULL, NULL) != SQLITE_OK) {
+        close_file(database);
+        return false;
+    }
+    database->failure = SQLITE_OK;
+    if (wrote)
+        take_stock(database, shrank || failure);
+    return !failure;
+}
+
+uint64_t database_budget(const struct database *database)
+{
+    uint64_t taken = log_allowance(database) + database->aside_bytes + database->limits.toolkit_bytes;
+    return database->limits.max_size - MIN(taken, database->limits.max_size);
+}
+
+uint64_t database_used(struct database *database)
+{
+    int64_t pages = SQL_NUMBER(database, "PRAGMA page_count") - SQL_NUMBER(database, "PRAGMA freelist_count");
+    return (uint64_t)MAX(pages, 0) * PAGE_BYTES;
+}
+
+bool database_drop_aside(struct database *database)
+{
+    if (!database->aside_bytes)
+        return false;
+    unlink(database->aside_path);
+    database->aside_bytes = 0;
+    return true;
+}
+
+bool database_shrink(struct database *database)
+{
+    int64_t before = SQL_NUMBER(database, "PRAGMA freelist_count");
+    if (before == 0)
+        return false;
+    database_begin_writing(database);
+    sql_reset_all(database);
+    sql_script(database, "PRAGMA incremental_vacuum(" PAGES_PER_SHRINK ")");
+    int64_t after = SQL_NUMBER(database, "PRAGMA freelist_count");
+    database->shrinking = after == 0;
+    return after > 0 && after < before;
+}
+
+bool database_init(struct database *database, const char *folder)
+{
+    *database = (struct database){0};
+    database->path = arena_printf(&database->arena, "%s/store.db", folder);
+    database->aside_path = arena_printf(&database->arena, "%s/store.db.damaged", folder);
+    return !database->arena.failed;
+}
+
+void database_free(struct database *database)
+{
+    close_file(database);
+    buf_free(&database->dropped);
+    arena_free(&database->arena);
+}

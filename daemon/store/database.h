@@ -1,0 +1,73 @@
+/*
+ * The SQLite file, and the only code that opens, mends and commits it. It belongs to the store's thread.
+ *
+ * Work is done in rounds, each one transaction. As with a buf, a failure sticks: later statements do nothing, and
+ * database_end_round() rolls back. A damaged file is moved aside and a new one made. Where there can be no file at all,
+ * every statement fails, and the daemon serves without storing.
+ */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "common/buf.h"
+#include "common/digest.h"
+#include "daemon/settings.h"
+
+/* What the loop is told after each round. */
+struct store_state {
+    uint64_t entries;
+    uint64_t bytes;
+    uint64_t disk_bytes;
+    uint64_t evictions;
+    uint64_t damaged;
+    char problem[512]; /* Why nothing can be stored, or empty. */
+};
+
+struct store_limits {
+    uint64_t max_size;
+    uint64_t user_size;
+    uint64_t toolkit_bytes; /* Taken by brought toolkits, out of max_size. */
+};
+
+struct database {
+    sqlite3 *handle; /* NULL while there is no file. */
+    const char *path;
+    const char *aside_path;
+    struct store_limits limits;
+    bool read_only;
+    uint64_t retry_ms;
+    void *statements;
+
+    int failure;
+    bool writing;
+    bool storing;   /* This round adds an entry, so its success shows that there is no problem. */
+    bool shrinking; /* This round frees the last pages, which leave the file at the next checkpoint. */
+    uint64_t log_bytes;
+    uint64_t aside_bytes;
+
+    struct store_state state;
+    struct buf dropped; /* The keys of the entries that were deleted. */
+    struct arena arena;
+};
+
+/* Opens nothing yet. False if memory runs out. */
+bool database_init(struct database *database, const char *folder);
+void database_free(struct database *database);
+
+void database_begin_round(struct database *database);
+
+/* Call it before the round's first change. */
+void database_begin_writing(struct database *database);
+
+/* Whether the round took effect. */
+bool database_end_round(struct database *database);
+
+/* How far the pages in use may grow, and how far they have. */
+uint64_t database_budget(const struct database *database);
+uint64_t database_used(struct database *database);
+
+/* Deletes the file that was moved aside. False if there was none. */
+bool database_drop_aside(struct database *database);
+
+/* Gives some free pages back to the file system. True if there are more. */
+bool database_shrink(struct database *database);

@@ -1,0 +1,190 @@
+#include "daemon/store/records.h"
+
+#include "daemon/log.h"
+#include "daemon/store/eviction.h"
+#include "daemon/store/sql.h"
+
+/* What an entry costs in its rows and their indexes. */
+#define OVERHEAD_BYTES 512
+
+/* It covers the key, so a damaged index cannot pass one entry off as another. */
+static struct digest checksum(const struct entry *entry, const void *outcome, size_t outcome_size)
+{
+    struct hasher hasher;
+    hasher_init(&hasher);
+    hasher_add_digest(&hasher, &entry->key);
+    hasher_add_number(&hasher, entry->compile_ms);
+    hasher_add_number(&hasher, outcome_size);
+    hasher_add(&hasher, outcome, outcome_size);
+    hasher_add(&hasher, entry->outputs->data, entry->outputs->size);
+    return hasher_finish(&hasher);
+}
+
+enum {
+    COLUMN_ID,
+    COLUMN_COMPILE_MS,
+    COLUMN_EXPIRES,
+    COLUMN_CHECKSUM,
+    COLUMN_OUTCOME,
+    COLUMN_OUTPUTS
+};
+
+/* NULL for a damaged row, unless the round has failed. */
+static struct entry *read_entry(struct database *database, sqlite3_stmt *row, const struct digest *key)
+{
+    size_t outcome_size, outputs_size;
+    const void *outcome = sql_bytes(database, row, COLUMN_OUTCOME, &outcome_size);
+    const void *outputs = sql_bytes(database, row, COLUMN_OUTPUTS, &outputs_size);
+    struct blob *blob = blob_new(outputs_size);
+    struct entry *entry = blob ? entry_new(NULL, &(struct arena){0}, blob) : NULL;
+    if (!entry) {
+        sql_check(database, SQLITE_NOMEM);
+        return NULL;
+    }
+    memcpy(entry->outputs->data, outputs, outputs_size);
+    entry->key = *key;
+    entry->compile_ms = (uint32_t)sqlite3_column_int64(row, COLUMN_COMPILE_MS);
+    entry->expires = sqlite3_column_int64(row, COLUMN_EXPIRES);
+
+    struct digest stored = sql_digest(row, COLUMN_CHECKSUM), actual = checksum(entry, outcome, outcome_size);
+    struct error error;
+    if (digest_equal(&stored, &actual))
+        entry->outcome = message_unpack(&kcache__outcome__descriptor, &entry->arena, outcome, outcome_size, &error);
+    sql_check(database, entry->arena.failed ? SQLITE_NOMEM : SQLITE_OK);
+    if (entry->outcome && outcome_is_sound(entry->outcome, outputs_size))
+        return entry;
+    entry_unref(entry);
+    return NULL;
+}
+
+struct entry *records_find_entry(struct database *database, const struct digest *key)
+{
+    sqlite3_stmt *row = SQL_ROW(database,
+                                "SELECT id, compile_ms, expires, checksum, outcome, outputs"
+                                "  FROM entries LEFT JOIN contents ON entry = id WHERE key = ?1",
+                                SQL_DIGEST(key));
+    struct entry *entry = row ? read_entry(database, row, key) : NULL;
+    if (!row || database->failure || (entry && (!entry->expires || time(NULL) < entry->expires)))
+        return entry;
+
+    if (!entry) {
+        log_warning("The entry %.12s is damaged, and is dropped.", digest_hex(key).text);
+        database->state.damaged++;
+    }
+    entry_unref(entry);
+    int64_t id = sqlite3_column_int64(row, COLUMN_ID);
+    sqlite3_reset(row);
+    database_begin_writing(database);
+    SQL_RUN(database, "DELETE FROM entries WHERE id = ?1", SQL_INT(id));
+    return NULL;
+}
+
+void records_find_shapes(struct database *database, const struct digest *request, uid_t uid, struct findings *findings)
+{
+    sqlite3_stmt *row = SQL_QUERY(database,
+                                  "SELECT shape FROM manifests WHERE request = ?1 AND (uid = ?2 OR NOT private)"
+                                  "  GROUP BY shape ORDER BY max((uid = ?2) * used) DESC, count(*) DESC, max(used) DESC"
+                                  "  LIMIT ?3",
+                                  SQL_DIGEST(request), SQL_INT(uid), SQL_INT(MOST_SHAPES));
+    while (findings->shape_count < MOST_SHAPES && sql_next(database, row)) {
+        struct digest digest = sql_digest(row, 0);
+        sqlite3_stmt *paths = SQL_ROW(database, "SELECT paths FROM shapes WHERE digest = ?1", SQL_DIGEST(&digest));
+        size_t size = 0;
+        const char *bytes = paths ? sql_bytes(database, paths, 0, &size) : NULL;
+        struct shape *shape = size ? shape_new(bytes, size) : NULL;
+        if (shape && digest_equal(&shape->digest, &digest))
+            findings->shapes[findings->shape_count++] = shape;
+        else
+            shape_unref(shape);
+    }
+}
+
+void findings_free(struct findings *findings)
+{
+    entry_unref(findings->entry);
+    for (size_t i = 0; i < findings->shape_count; i++)
+        shape_unref(findings->shapes[i]);
+    *findings = (struct findings){0};
+}
+
+static int64_t now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static void note_manifest(struct database *database, const struct digest *key, uid_t uid)
+{
+    if (SQL_RUN(database,
+                "INSERT INTO manifests SELECT request, ?2, shape, private, ?3 FROM entries"
+                "  WHERE key = ?1 AND shape IS NOT NULL ON CONFLICT (request, uid, shape) DO UPDATE SET used = ?3",
+                SQL_DIGEST(key), SQL_INT(uid), SQL_INT(now_us())))
+        SQL_RUN(database,
+                "DELETE FROM manifests WHERE request = (SELECT request FROM entries WHERE key = ?1) AND uid = ?2"
+                "  AND shape IN (SELECT shape FROM manifests WHERE uid = ?2"
+                "    AND request = (SELECT request FROM entries WHERE key = ?1) ORDER BY used DESC LIMIT -1 OFFSET ?3)",
+                SQL_DIGEST(key), SQL_INT(uid), SQL_INT(SHAPES_PER_USER));
+}
+
+void records_touch(struct database *database, const struct digest *key, uid_t uid, uint64_t hits)
+{
+    database_begin_writing(database);
+    sqlite3_stmt *row = SQL_ROW(database,
+                                "SELECT id, entries.size, compile_ms, hits, (SELECT floor FROM users WHERE uid = ?2)"
+                                "  FROM entries LEFT JOIN holds ON entry = id AND uid = ?2 WHERE key = ?1",
+                                SQL_DIGEST(key), SQL_INT(uid));
+    if (!row)
+        return;
+    uint64_t size = (uint64_t)sqlite3_column_int64(row, 1);
+    hits += (uint64_t)sqlite3_column_int64(row, 3);
+    double worth = eviction_worth(sqlite3_column_double(row, 4), (uint64_t)sqlite3_column_int64(row, 2), size, hits);
+    SQL_RUN(database,
+            "INSERT INTO holds (entry, uid, size, used, hits, worth) VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+            "  ON CONFLICT (entry, uid) DO UPDATE SET used = ?4, hits = ?5, worth = ?6",
+            SQL_INT(sqlite3_column_int64(row, 0)), SQL_INT(uid), SQL_INT(size), SQL_INT(time(NULL)), SQL_INT(hits),
+            SQL_REAL(worth));
+    note_manifest(database, key, uid);
+}
+
+static void insert(struct database *database, const struct record *record, const struct buf *outcome, uint64_t size)
+{
+    const struct entry *entry = record->entry;
+    const struct digest *shape = record->shape ? &record->shape->digest : NULL;
+    SQL_RUN(database, "INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, nullif(?10, 0))",
+            SQL_DIGEST(&entry->key), SQL_DIGEST(&record->request), SQL_DIGEST(shape), SQL_INT(record->is_private),
+            SQL_DIGEST(&record->toolkit), SQL_INT(record->toolkit_version), SQL_INT(size), SQL_INT(entry->compile_ms),
+            SQL_INT(time(NULL)), SQL_INT(entry->expires));
+    if (database->failure)
+        return;
+    int64_t id = sqlite3_last_insert_rowid(database->handle);
+    struct digest sum = checksum(entry, outcome->data, outcome->size);
+    SQL_RUN(database, "REPLACE INTO contents VALUES (?1, ?2, ?3, ?4)", SQL_INT(id), SQL_DIGEST(&sum),
+            SQL_BLOB(buf_text(outcome), outcome->size), SQL_BLOB(entry->outputs->data, entry->outputs->size));
+    SQL_RUN(database, "REPLACE INTO inputs VALUES (?1, ?2)", SQL_INT(id),
+            SQL_BLOB(buf_text(&record->inputs), record->inputs.size));
+    database->storing = true;
+}
+
+void records_put(struct database *database, const struct record *record)
+{
+    const struct entry *entry = record->entry;
+    const struct shape *shape = record->shape;
+    AUTO_BUF outcome = {0};
+    message_pack(&entry->outcome->base, &outcome);
+    sql_check(database, outcome.failed || record->inputs.failed ? SQLITE_NOMEM : SQLITE_OK);
+    database_begin_writing(database);
+
+    if (!SQL_NUMBER(database, "SELECT count(*) FROM entries WHERE key = ?1", SQL_DIGEST(&entry->key))) {
+        uint64_t size =
+            OVERHEAD_BYTES + outcome.size + entry->outputs->size + record->inputs.size + (shape ? shape->size : 0);
+        if (!eviction_make_room(database, record->uid, size))
+            return;
+        insert(database, record, &outcome, size);
+    }
+    if (shape)
+        SQL_RUN(database,
+                "INSERT INTO shapes VALUES (?1, ?2) ON CONFLICT (digest) DO UPDATE SET paths = ?2 WHERE paths != ?2",
+                SQL_DIGEST(&shape->digest), SQL_BLOB(shape->paths, shape->size));
+    records_touch(database, &entry->key, record->uid, 0);
+}

@@ -1,0 +1,41 @@
+/* Entries and manifests on disk. These run on the store's thread. Whatever they read is checked before it is used. */
+#pragma once
+
+#include "daemon/request/manifest.h"
+#include "daemon/store/database.h"
+#include "daemon/store/entry.h"
+
+/* One user keeps this many shapes for a request, and is offered twice as many. */
+#define SHAPES_PER_USER 8
+#define MOST_SHAPES (2 * SHAPES_PER_USER)
+
+struct findings {
+    struct entry *entry;
+    size_t shape_count;
+    struct shape *shapes[MOST_SHAPES];
+};
+
+struct record {
+    struct entry *entry;
+    struct digest request;
+    struct shape *shape;
+    bool is_private;
+    uid_t uid;
+    struct digest toolkit;
+    int toolkit_version;
+    struct buf inputs; /* A packed Inputs. */
+};
+
+/* NULL if there is none. One that is damaged or has expired is dropped. */
+struct entry *records_find_entry(struct database *database, const struct digest *key);
+
+/* The user's own first, then those that most others use. */
+void records_find_shapes(struct database *database, const struct digest *request, uid_t uid, struct findings *findings);
+
+/* Makes room for the entry, if it is worth storing and room can be made. */
+void records_put(struct database *database, const struct record *record);
+
+/* Notes that a user was served an entry, and so holds it. */
+void records_touch(struct database *database, const struct digest *key, uid_t uid, uint64_t hits);
+
+void findings_free(struct findings *findings);

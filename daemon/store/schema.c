@@ -1,0 +1,91 @@
+#include "daemon/store/schema.h"
+
+#include <stdio.h>
+
+#include "daemon/store/sql.h"
+
+/* Step N turns version N into N + 1. A step that has been released never changes. */
+static const char *const steps[SCHEMA_VERSION] = {
+    /* `shape` is NULL for a compile that looked for no file. `size` is what its holders are charged. */
+    "CREATE TABLE entries (id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, request BLOB NOT NULL, shape BLOB,"
+    "  private INT NOT NULL, toolkit BLOB NOT NULL, toolkit_version INT NOT NULL, size INT NOT NULL,"
+    "  compile_ms INT NOT NULL, created INT NOT NULL, expires INT);"
+    "CREATE INDEX entries_by_shape ON entries (request, shape) WHERE shape IS NOT NULL;"
+    "CREATE INDEX entries_by_expiry ON entries (expires) WHERE expires IS NOT NULL;"
+
+    /* The large columns stand apart, so that the rows which are scanned and changed stay small. */
+    "CREATE TABLE contents (entry INTEGER PRIMARY KEY, checksum BLOB NOT NULL, outcome BLOB NOT NULL,"
+    "  outputs BLOB NOT NULL);"
+    "CREATE TABLE inputs (entry INTEGER PRIMARY KEY, inputs BLOB NOT NULL);"
+    "CREATE TABLE shapes (digest BLOB NOT NULL UNIQUE, paths BLOB NOT NULL);"
+
+    "CREATE TABLE manifests (request BLOB, uid INT, shape BLOB, private INT NOT NULL, used INT NOT NULL,"
+    "  PRIMARY KEY (request, uid, shape)) WITHOUT ROWID;"
+    "CREATE INDEX manifests_by_shape ON manifests (shape);"
+
+    /* A hold is one user's reference to an entry, which lives while anyone holds it. */
+    "CREATE TABLE holds (entry INT, uid INT, size INT NOT NULL, used INT NOT NULL, hits INT NOT NULL,"
+    "  worth REAL NOT NULL, pinned INT NOT NULL DEFAULT 0, PRIMARY KEY (entry, uid)) WITHOUT ROWID;"
+    "CREATE INDEX holds_by_worth ON holds (uid, pinned, worth);"
+    "CREATE INDEX holds_by_use ON holds (uid, used);"
+
+    "CREATE TABLE users (uid INTEGER PRIMARY KEY, entries INT NOT NULL DEFAULT 0, bytes INT NOT NULL DEFAULT 0,"
+    "  pinned_bytes INT NOT NULL DEFAULT 0, floor REAL NOT NULL DEFAULT 0);"
+    "CREATE TABLE toolkits (digest BLOB PRIMARY KEY, version INT NOT NULL, entries INT NOT NULL, bytes INT NOT NULL)"
+    "  WITHOUT ROWID;",
+};
+
+/* They keep the sums, and delete what has lost its last user. Being temporary, they are no part of the format. */
+static const char triggers[] =
+    "CREATE TEMP TRIGGER hold_added AFTER INSERT ON holds BEGIN"
+    "  INSERT INTO users (uid, entries, bytes) VALUES (new.uid, 1, new.size)"
+    "    ON CONFLICT (uid) DO UPDATE SET entries = entries + 1, bytes = bytes + new.size;"
+    "END;"
+    "CREATE TEMP TRIGGER hold_pinned AFTER UPDATE OF pinned ON holds BEGIN"
+    "  UPDATE users SET pinned_bytes = pinned_bytes + (new.pinned - old.pinned) * new.size WHERE uid = new.uid;"
+    "END;"
+    "CREATE TEMP TRIGGER hold_dropped AFTER DELETE ON holds BEGIN"
+    "  UPDATE users SET entries = entries - 1, bytes = bytes - old.size,"
+    "    pinned_bytes = pinned_bytes - old.pinned * old.size WHERE uid = old.uid;"
+    "  DELETE FROM entries WHERE id = old.entry AND NOT EXISTS (SELECT 1 FROM holds WHERE entry = old.entry);"
+    "END;"
+    "CREATE TEMP TRIGGER entry_added AFTER INSERT ON entries BEGIN"
+    "  INSERT INTO toolkits VALUES (new.toolkit, new.toolkit_version, 1, new.size)"
+    "    ON CONFLICT (digest) DO UPDATE SET entries = entries + 1, bytes = bytes + new.size;"
+    "END;"
+    "CREATE TEMP TRIGGER entry_dropped AFTER DELETE ON entries BEGIN"
+    "  SELECT note_dropped(old.key);"
+    "  DELETE FROM holds WHERE entry = old.id;"
+    "  DELETE FROM contents WHERE entry = old.id;"
+    "  DELETE FROM inputs WHERE entry = old.id;"
+    "  DELETE FROM manifests WHERE request = old.request AND shape = old.shape"
+    "    AND NOT EXISTS (SELECT 1 FROM entries WHERE request = old.request AND shape = old.shape);"
+    "  UPDATE toolkits SET entries = entries - 1, bytes = bytes - old.size WHERE digest = old.toolkit;"
+    "  DELETE FROM toolkits WHERE digest = old.toolkit AND entries <= 0;"
+    "END;"
+    "CREATE TEMP TRIGGER manifest_dropped AFTER DELETE ON manifests BEGIN"
+    "  DELETE FROM shapes WHERE digest = old.shape AND NOT EXISTS (SELECT 1 FROM manifests WHERE shape = old.shape);"
+    "END;";
+
+static void note_dropped(sqlite3_context *context, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    struct database *database = sqlite3_user_data(context);
+    const void *key = sqlite3_value_blob(arguments[0]);
+    if (key && sqlite3_value_bytes(arguments[0]) == DIGEST_SIZE)
+        buf_append(&database->dropped, key, DIGEST_SIZE);
+}
+
+void schema_apply(struct database *database, int version)
+{
+    for (; version < SCHEMA_VERSION; version++) {
+        char finish[64];
+        snprintf(finish, sizeof finish, "PRAGMA user_version = %d; COMMIT", version + 1);
+        sql_script(database, "BEGIN");
+        sql_script(database, steps[version]);
+        sql_script(database, finish);
+    }
+    sql_check(database, sqlite3_create_function(database->handle, "note_dropped", 1, SQLITE_UTF8, database,
+                                                note_dropped, NULL, NULL));
+    sql_script(database, triggers);
+}

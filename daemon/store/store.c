@@ -1,0 +1,288 @@
+#include "daemon/store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "common/tree.h"
+#include "daemon/folder.h"
+#include "daemon/store/eviction.h"
+#include "daemon/store/runner.h"
+
+#define FLUSH_EVERY_MS 1000
+#define TIDY_EVERY_MS 60000
+#define STUCK_MS 15000
+#define TOUCHES_PER_BATCH 128
+
+struct touch {
+    struct digest key;
+    uint64_t uid;
+    uint64_t hits;
+};
+
+struct touches {
+    struct task task;
+    void *tree;
+    size_t count;
+    struct touch items[TOUCHES_PER_BATCH];
+};
+
+struct store {
+    const struct settings *settings;
+    int lock;
+    struct hot hot;
+    struct runner runner;
+    uv_timer_t timer;
+    struct touches *touches;
+    uint64_t toolkit_bytes;
+
+    struct task tidy;
+    bool tidying;
+    uint64_t tidied_ms;
+};
+
+static void enqueue(struct store *store, struct task *task)
+{
+    const struct store_limits limits = {store->settings->max_size, store->settings->user_size, store->toolkit_bytes};
+    runner_submit(&store->runner, task, &limits);
+}
+
+static bool write_touches(struct task *task, struct database *database)
+{
+    const struct touches *touches = CONTAINER_OF(task, struct touches, task);
+    for (const struct touch *touch = touches->items; touch < touches->items + touches->count; touch++)
+        records_touch(database, &touch->key, (uid_t)touch->uid, touch->hits);
+    return false;
+}
+
+static void free_touches(struct task *task)
+{
+    free(CONTAINER_OF(task, struct touches, task));
+}
+
+static void flush_touches(struct store *store)
+{
+    struct touches *touches = TAKE(store->touches);
+    if (!touches)
+        return;
+    tdestroy(touches->tree, keep_item);
+    touches->task = (struct task){.work = write_touches, .done = free_touches};
+    enqueue(store, &touches->task);
+}
+
+static int compare_touches(const void *a, const void *b)
+{
+    return memcmp(a, b, offsetof(struct touch, hits));
+}
+
+void store_touch(struct store *store, const struct entry *entry, uid_t uid)
+{
+    if (!store->touches && !(store->touches = calloc(1, sizeof *store->touches)))
+        return;
+    struct touches *touches = store->touches;
+    struct touch *fresh = &touches->items[touches->count];
+    *fresh = (struct touch){.key = entry->key, .uid = uid};
+    struct touch **known = tsearch(fresh, &touches->tree, compare_touches);
+    if (!known)
+        return;
+    (*known)->hits++;
+    if (*known == fresh && ++touches->count == TOUCHES_PER_BATCH)
+        flush_touches(store);
+}
+
+void store_submit(struct store *store, struct task *task)
+{
+    flush_touches(store);
+    enqueue(store, task);
+}
+
+struct find {
+    struct task task;
+    struct store *store;
+    struct digest key;
+    uid_t uid;
+    bool with_shapes;
+    struct findings findings;
+    void (*found)(void *owner, const struct findings *findings);
+    void *owner;
+};
+
+static bool run_find(struct task *task, struct database *database)
+{
+    struct find *find = CONTAINER_OF(task, struct find, task);
+    find->findings.entry = records_find_entry(database, &find->key);
+    if (!find->findings.entry && find->with_shapes)
+        records_find_shapes(database, &find->key, find->uid, &find->findings);
+    return false;
+}
+
+static void finish_find(struct task *task)
+{
+    struct find *find = CONTAINER_OF(task, struct find, task);
+    if (find->findings.entry)
+        hot_put_entry(&find->store->hot, find->findings.entry);
+    find->found(find->owner, &find->findings);
+    findings_free(&find->findings);
+    free(find);
+}
+
+bool store_find(struct store *store, const struct digest *key, uid_t uid, bool with_shapes,
+                void (*found)(void *owner, const struct findings *findings), void *owner)
+{
+    struct find *find = malloc(sizeof *find);
+    if (!find)
+        return false;
+    *find = (struct find){.task = {.work = run_find, .done = finish_find},
+                          .store = store,
+                          .key = *key,
+                          .uid = uid,
+                          .with_shapes = with_shapes,
+                          .found = found,
+                          .owner = owner};
+    enqueue(store, &find->task);
+    return true;
+}
+
+struct put {
+    struct task task;
+    struct record record;
+};
+
+static bool run_put(struct task *task, struct database *database)
+{
+    records_put(database, &CONTAINER_OF(task, struct put, task)->record);
+    return false;
+}
+
+static void finish_put(struct task *task)
+{
+    struct put *put = CONTAINER_OF(task, struct put, task);
+    entry_unref(put->record.entry);
+    shape_unref(put->record.shape);
+    buf_free(&put->record.inputs);
+    free(put);
+}
+
+void store_put(struct store *store, struct record *record)
+{
+    hot_put_entry(&store->hot, record->entry);
+    struct put *put = malloc(sizeof *put);
+    if (!put) {
+        buf_free(&record->inputs);
+        return;
+    }
+    *put = (struct put){.task = {.work = run_put, .done = finish_put}, .record = *record};
+    entry_ref(record->entry);
+    shape_ref(record->shape);
+    store_submit(store, &put->task);
+}
+
+static bool run_tidy(struct task *task, struct database *database)
+{
+    (void)task;
+    return eviction_tidy(database);
+}
+
+static void finish_tidy(struct task *task)
+{
+    CONTAINER_OF(task, struct store, tidy)->tidying = false;
+}
+
+void store_tidy(struct store *store)
+{
+    /* One that is under way may have passed the step that is now wanted. */
+    store->tidied_ms = store->tidying ? 0 : monotonic_ms();
+    if (store->tidying)
+        return;
+    store->tidying = true;
+    store->tidy = (struct task){.work = run_tidy, .done = finish_tidy};
+    store_submit(store, &store->tidy);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct store *store = CONTAINER_OF(timer, struct store, timer);
+    flush_touches(store);
+    if (!store->tidied_ms || monotonic_ms() - store->tidied_ms >= TIDY_EVERY_MS)
+        store_tidy(store);
+}
+
+/* On a full or read-only disk the daemon starts without the folder. */
+static bool lock_folder(const char *path, int *lock, struct error *error)
+{
+    if (!folder_make(path, 0700))
+        return errno == EROFS || errno == ENOSPC || errno == EDQUOT ||
+               error_errno(error, KCACHE_ERROR_IO, "Cannot make the cache folder %s", path);
+    if (!folder_check_owner(path, error))
+        return false;
+    *lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*lock < 0)
+        return error_errno(error, KCACHE_ERROR_IO, "Cannot open the cache folder %s", path);
+
+    /* Where a folder cannot be locked, as on NFS, SQLite's own lock keeps a second daemon from storing. */
+    if (flock(*lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return true;
+    error_set(error, KCACHE_ERROR_UNAVAILABLE, "Another daemon is already running on the store in %s.", path);
+    return error_remedy(error, "Stop it, or choose another folder with --cache-dir.");
+}
+
+struct store *store_open(uv_loop_t *loop, const struct settings *settings, struct error *error)
+{
+    AUTO_CLOSE int lock = -1;
+    AUTO_FREE struct store *store = calloc(1, sizeof *store);
+    if (!store) {
+        error_no_memory(error);
+        return NULL;
+    }
+    if (!lock_folder(settings->cache_dir, &lock, error) ||
+        !runner_start(&store->runner, loop, settings->cache_dir, &store->hot, error))
+        return NULL;
+    store->settings = settings;
+    store->lock = take_descriptor(&lock);
+    hot_init(&store->hot, &settings->memory_cache);
+    uv_timer_init(loop, &store->timer);
+    uv_timer_start(&store->timer, on_timer, 0, FLUSH_EVERY_MS);
+    return TAKE(store);
+}
+
+static void on_timer_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct store, timer));
+}
+
+static void on_runner_closed(uv_handle_t *handle)
+{
+    uv_close((uv_handle_t *)&CONTAINER_OF(handle, struct store, runner.wake)->timer, on_timer_closed);
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    uv_timer_stop(&store->timer);
+    flush_touches(store);
+    runner_stop(&store->runner, on_runner_closed);
+    hot_clear(&store->hot);
+    close_descriptor(&store->lock);
+}
+
+struct hot *store_hot(struct store *store)
+{
+    return &store->hot;
+}
+
+const struct store_state *store_state(const struct store *store)
+{
+    return &store->runner.state;
+}
+
+bool store_is_stuck(struct store *store)
+{
+    return runner_busy_ms(&store->runner) > STUCK_MS;
+}
+
+void store_set_toolkit_bytes(struct store *store, uint64_t bytes)
+{
+    store->toolkit_bytes = bytes;
+    store_tidy(store);
+}

@@ -1,0 +1,59 @@
+/*
+ * The cache, as the loop sees it: hot entries in memory, and a thread that owns the database. Tasks run there one at a
+ * time in the order given, so each sees what the earlier ones did. No failure of the disk is a failure of a request:
+ * what cannot be read is not found, and what cannot be written is not stored.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "daemon/store/hot.h"
+#include "daemon/store/records.h"
+
+struct store;
+
+/* Fails if another daemon has the folder. The database is opened in the background. */
+struct store *store_open(uv_loop_t *loop, const struct settings *settings, struct error *error);
+
+/* Finishes its tasks first. Accepts NULL. */
+void store_close(struct store *store);
+
+struct hot *store_hot(struct store *store);
+
+/* As of the last task that has ended. */
+const struct store_state *store_state(const struct store *store);
+
+/* Whether one round has been running for so long that the disk must have hung. */
+bool store_is_stuck(struct store *store);
+
+/* Counts other files in the cache folder against its size. */
+void store_set_toolkit_bytes(struct store *store, uint64_t bytes);
+
+/*
+ * Looks for an entry on disk and, if there is none and `with_shapes` is set, for the shapes of the request with that
+ * key. `found` is called from the loop, and borrows the findings. False if memory runs out.
+ */
+bool store_find(struct store *store, const struct digest *key, uid_t uid, bool with_shapes,
+                void (*found)(void *owner, const struct findings *findings), void *owner);
+
+/* The entry is hot at once, and on disk soon. Takes the record's inputs, and borrows the rest. */
+void store_put(struct store *store, struct record *record);
+
+/* Notes a hit. Hits reach the disk in batches, ahead of any task that could depend on them. */
+void store_touch(struct store *store, const struct entry *entry, uid_t uid);
+
+struct task {
+    /* One round, on the store's thread. True asks for another, after the tasks that are waiting. May be NULL. */
+    bool (*work)(struct task *task, struct database *database);
+
+    /* On the loop. */
+    void (*done)(struct task *task);
+
+    bool failed; /* The last round had no effect. */
+    STAILQ_ENTRY(task) link;
+};
+
+void store_submit(struct store *store, struct task *task);
+
+/* Starts the upkeep now, instead of within the minute. */
+void store_tidy(struct store *store);

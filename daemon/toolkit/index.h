@@ -1,0 +1,33 @@
+/*
+ * The headers of one toolkit, which are the only files that the daemon reads for a compile.
+ *
+ * A path from the compiler is never handed to the kernel. It is walked, name by name, through listings of the
+ * toolkit's folders, so it cannot leave them. Listings and digests are kept, and checked against the disk on each use.
+ * Its functions block, and may run on several threads at once.
+ */
+#pragma once
+
+#include "common/blob.h"
+#include "common/error.h"
+#include "daemon/request/manifest.h"
+
+struct index;
+
+struct index_query {
+    const char *folder; /* One of the toolkit's include folders. */
+    const char *path;   /* Below it. */
+    struct sighting *sighting;
+};
+
+struct index *index_new(void);
+
+/* Accepts NULL. */
+void index_free(struct index *index);
+
+/* For any user but the daemon's own, a file is absent unless everyone may read it. */
+bool index_check(struct index *index, const struct index_query *queries, size_t count, uid_t asker,
+                 struct error *error);
+
+/* As index_check(), and sets *content if the file is there. */
+bool index_read(struct index *index, const struct index_query *query, uid_t asker, struct blob **content,
+                struct error *error);

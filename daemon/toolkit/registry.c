@@ -1,0 +1,270 @@
+#include "daemon/toolkit/registry.h"
+
+#include "daemon/log.h"
+#include "daemon/server.h"
+
+#define TICK_MS 1000
+#define SCAN_EVERY_MS 5000
+
+/* An upgrade is many changes in a row. */
+#define SETTLE_MS 100
+
+struct scan {
+    uv_work_t work;
+    struct registry *registry;
+    struct strings configured;
+    bool discover;
+    struct installs installs;
+    struct libraries libraries[INSTALLS_MAX];
+};
+
+struct member {
+    struct toolkit *toolkit;
+    uv_fs_event_t *watcher; /* May be NULL. */
+};
+
+struct registry {
+    struct server *server;
+    uv_timer_t timer;
+    struct scan *scan;
+    uint64_t scanned_ms;
+    bool scan_wanted;
+    bool in_doubt; /* Until a scan has ended that began after the last sign of a change. */
+    bool ready;
+
+    size_t count;
+    struct member members[INSTALLS_MAX];
+    struct candidate candidates[INSTALLS_MAX];
+};
+
+static void on_tick(uv_timer_t *timer);
+
+bool registry_check_settings(const struct settings *settings, struct error *error)
+{
+    CLEANUP(installs_free) struct installs installs = {0};
+    for (size_t i = 0; i < settings->toolkits.count; i++)
+        if (!installs_add(&installs, settings->toolkits.items[i], "configured", error))
+            return false;
+    return true;
+}
+
+static void refresh(struct registry *registry)
+{
+    registry->ready = !registry->in_doubt;
+    for (size_t i = 0; i < registry->count; i++) {
+        const struct toolkit *toolkit = registry->members[i].toolkit;
+        registry->ready &= toolkit->probed;
+        registry->candidates[i] = (struct candidate){.path = toolkit_path(toolkit),
+                                                     .problem = *toolkit->problem ? toolkit->problem : NULL,
+                                                     .facts = toolkit->facts};
+    }
+    routes_resume(registry->server);
+}
+
+static void on_probed(void *registry, struct toolkit *toolkit)
+{
+    (void)toolkit;
+    refresh(registry);
+}
+
+void registry_suspect(struct registry *registry)
+{
+    if (!registry->scan_wanted)
+        uv_timer_start(&registry->timer, on_tick, SETTLE_MS, TICK_MS);
+    registry->scan_wanted = registry->in_doubt = true;
+    registry->ready = false;
+}
+
+static void on_folder_event(uv_fs_event_t *watcher, const char *name, int events, int status)
+{
+    (void)events;
+    if (status == 0 && name && strstr(name, "nvrtc"))
+        registry_suspect(watcher->data);
+}
+
+static uv_fs_event_t *watch_folder(struct registry *registry, const char *library)
+{
+    AUTO_FREE char *folder = strndup(library, (size_t)(path_base(library) - library));
+    uv_fs_event_t *watcher = folder ? malloc(sizeof *watcher) : NULL;
+    if (watcher) {
+        uv_fs_event_init(&registry->server->loop, watcher);
+        watcher->data = registry;
+        uv_fs_event_start(watcher, on_folder_event, folder, 0);
+    }
+    return watcher;
+}
+
+static void free_handle(uv_handle_t *handle)
+{
+    free(handle);
+}
+
+static void dismiss_members(struct registry *registry)
+{
+    for (struct member *member = registry->members; member < registry->members + registry->count; member++) {
+        if (member->toolkit)
+            toolkit_retire(member->toolkit);
+        if (member->watcher)
+            uv_close((uv_handle_t *)member->watcher, free_handle);
+    }
+    registry->count = 0;
+}
+
+/* Moves the member for these very files out of the registry, or makes a new one. */
+static struct member claim(struct registry *registry, const struct install *install, const struct stamp *stamps)
+{
+    for (struct member *member = registry->members; member < registry->members + registry->count; member++) {
+        const struct toolkit *toolkit = member->toolkit;
+        if (toolkit && streq(toolkit_path(toolkit), install->library) &&
+            memcmp(toolkit->libraries.stamps, stamps, sizeof toolkit->libraries.stamps) == 0)
+            return (struct member){TAKE(member->toolkit), TAKE(member->watcher)};
+    }
+    struct toolkit *toolkit = toolkit_open(registry->server, install, stamps, NULL, on_probed, registry);
+    return (struct member){toolkit, toolkit ? watch_folder(registry, install->library) : NULL};
+}
+
+static void apply(struct registry *registry, const struct scan *scan)
+{
+    struct member found[INSTALLS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i < scan->installs.count; i++) {
+        found[count] = claim(registry, &scan->installs.items[i], scan->libraries[i].stamps);
+        if (found[count].toolkit)
+            count++;
+        else
+            registry_suspect(registry);
+    }
+    for (size_t i = 0; i < registry->count; i++)
+        if (registry->members[i].toolkit)
+            log_info("%s has changed or gone.", toolkit_path(registry->members[i].toolkit));
+    if (count == 0 && (registry->count > 0 || !registry->scanned_ms))
+        log_warning("There is no toolkit on this host. Install one, or name one with --toolkit.");
+
+    dismiss_members(registry);
+    memcpy(registry->members, found, count * sizeof *found);
+    registry->count = count;
+}
+
+/* In the thread pool. */
+static void run_scan(uv_work_t *work)
+{
+    struct scan *scan = CONTAINER_OF(work, struct scan, work);
+    struct error error;
+    for (size_t i = 0; i < scan->configured.count; i++)
+        installs_add(&scan->installs, scan->configured.items[i], "configured", &error);
+    if (scan->discover)
+        installs_discover(&scan->installs, FIND_IN_SYSTEM | FIND_IN_ENVIRONMENT | FIND_TRUSTED_ONLY);
+    for (size_t i = 0; i < scan->installs.count; i++) {
+        const struct install *install = &scan->installs.items[i];
+        scan->libraries[i] = (struct libraries){.paths = {install->library, install->builtins}};
+        libraries_stamp(&scan->libraries[i]);
+    }
+}
+
+static void on_scanned(uv_work_t *work, int status)
+{
+    (void)status;
+    struct scan *scan = CONTAINER_OF(work, struct scan, work);
+    struct registry *registry = scan->registry;
+    if (registry) {
+        registry->scan = NULL;
+        if (scan->installs.arena.failed)
+            registry->scan_wanted = true;
+        else
+            apply(registry, scan);
+        registry->scanned_ms = monotonic_ms();
+        registry->in_doubt &= registry->scan_wanted;
+        refresh(registry);
+    }
+    installs_free(&scan->installs);
+    free(scan);
+}
+
+static void start_scan(struct registry *registry)
+{
+    const struct settings *settings = registry->server->settings;
+    struct scan *scan = calloc(1, sizeof *scan);
+    if (!scan)
+        return;
+    struct arena *arena = &scan->installs.arena;
+    for (size_t i = 0; i < settings->toolkits.count; i++)
+        strings_add(&scan->configured, arena, arena_strdup(arena, settings->toolkits.items[i]));
+    scan->discover = !settings->no_discover;
+    scan->registry = registry;
+    registry->scan = scan;
+    registry->scan_wanted = false;
+    uv_queue_work(&registry->server->loop, &scan->work, run_scan, on_scanned);
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct registry *registry = CONTAINER_OF(timer, struct registry, timer);
+    uint64_t last_used_ms = 0;
+    for (size_t i = 0; i < registry->count; i++)
+        last_used_ms = MAX(last_used_ms, registry->members[i].toolkit->pool.used_ms);
+    for (size_t i = 0; i < registry->count; i++)
+        toolkit_tick(registry->members[i].toolkit, registry->members[i].toolkit->pool.used_ms == last_used_ms);
+    if (!registry->scan && (registry->scan_wanted || monotonic_ms() - registry->scanned_ms >= SCAN_EVERY_MS))
+        start_scan(registry);
+}
+
+struct registry *registry_open(struct server *server, struct error *error)
+{
+    struct registry *registry = calloc(1, sizeof *registry);
+    if (!registry) {
+        error_no_memory(error);
+        return NULL;
+    }
+    registry->server = server;
+    registry->scan_wanted = registry->in_doubt = true;
+    uv_timer_init(&server->loop, &registry->timer);
+    uv_timer_start(&registry->timer, on_tick, 0, TICK_MS);
+    return registry;
+}
+
+bool registry_is_ready(const struct registry *registry)
+{
+    return registry->ready;
+}
+
+size_t registry_count(const struct registry *registry)
+{
+    return registry->count;
+}
+
+struct toolkit *registry_at(const struct registry *registry, size_t index)
+{
+    return registry->members[index].toolkit;
+}
+
+struct toolkit *registry_find(const struct registry *registry, const struct digest *digest)
+{
+    for (size_t i = 0; i < registry->count; i++) {
+        struct toolkit *toolkit = registry->members[i].toolkit;
+        if (toolkit_is_usable(toolkit) && digest_equal(&toolkit->digest, digest))
+            return toolkit;
+    }
+    return NULL;
+}
+
+struct toolkit *registry_choose(const struct registry *registry, const struct wish *wish, struct plan *plan,
+                                struct error *refusal)
+{
+    bool chosen = planner_choose(wish, registry->candidates, registry->count, plan, refusal);
+    return chosen ? registry->members[plan->candidate].toolkit : NULL;
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct registry, timer));
+}
+
+void registry_close(struct registry *registry)
+{
+    if (!registry)
+        return;
+    if (registry->scan)
+        registry->scan->registry = NULL;
+    dismiss_members(registry);
+    uv_close((uv_handle_t *)&registry->timer, on_closed);
+}

@@ -1,0 +1,65 @@
+/*
+ * One NVRTC, as its files were at one moment. The daemon never loads it: it digests the files, and a worker reports the
+ * rest. When the files change, the toolkit is retired and another takes its place.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "common/cuda/install.h"
+#include "common/identity.h"
+#include "common/planner.h"
+#include "daemon/counters.h"
+#include "daemon/toolkit/pool.h"
+
+struct server;
+
+struct toolkit {
+    struct server *server;
+    size_t references;
+    struct libraries libraries;
+    struct strings include_dirs;
+    const char *origin;
+
+    bool probed; /* The next three are known. */
+    struct digest digest;
+    struct nvrtc_facts facts;
+    char problem[512]; /* Why it cannot be used, or empty. */
+
+    bool retired;
+    struct index *index;
+    struct pool pool;
+    struct counters counters;
+    struct probe *probe;
+    uint64_t retry_ms; /* When to probe again after a failure that may pass, or 0. */
+    void (*on_probed)(void *owner, struct toolkit *toolkit);
+    void *owner;
+    struct arena arena;
+};
+
+/*
+ * Starts to probe an install whose libraries have these stamps. `on_probed` is called from the loop after each probe.
+ * `digest` may be NULL; otherwise the files are not read for it. NULL if memory runs out.
+ */
+struct toolkit *toolkit_open(struct server *server, const struct install *install, const struct stamp *stamps,
+                             const struct digest *digest, void (*on_probed)(void *owner, struct toolkit *toolkit),
+                             void *owner);
+
+/* Call it about once a second. */
+void toolkit_tick(struct toolkit *toolkit, bool keep_warm);
+
+/* Ends its spare workers and drops the opener's reference. Compiles that are under way go on. */
+void toolkit_retire(struct toolkit *toolkit);
+
+struct toolkit *toolkit_ref(struct toolkit *toolkit);
+void toolkit_unref(struct toolkit *toolkit);
+
+static inline const char *toolkit_path(const struct toolkit *toolkit)
+{
+    return toolkit->libraries.paths[LIBRARY_NVRTC];
+}
+
+static inline bool toolkit_is_usable(const struct toolkit *toolkit)
+{
+    return toolkit->probed && !*toolkit->problem;
+}

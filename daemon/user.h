@@ -1,0 +1,30 @@
+/* A user, known by the uid of its connections. Whatever the daemon holds for someone is charged here. */
+#pragma once
+
+#include "daemon/channel.h"
+#include "daemon/counters.h"
+#include "daemon/request/scheduler.h"
+
+struct server;
+
+struct user {
+    uid_t uid;
+    size_t connections;
+    size_t calls;
+    struct lane lane;
+    struct share share;
+    uint64_t compile_memory; /* As last weighed. */
+    struct counters counters;
+    SLIST_ENTRY(user) link;
+};
+
+/* Zero is empty. A user stays until the daemon stops. */
+struct users {
+    void *by_uid;
+    SLIST_HEAD(, user) all;
+};
+
+/* Adds the user if it is new. NULL if memory runs out. */
+struct user *user_get(struct server *server, uid_t uid);
+
+void users_free(struct users *users);
