@@ -5,8 +5,13 @@
 
 // clang-format off
 #define COMMANDS(X) \
+    X(compile) \
+    X(plan) \
     X(inspect) \
     X(doctor) \
+    X(status) \
+    X(stats) \
+    X(toolkits) \
     /* end */
 // clang-format on
 

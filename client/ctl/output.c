@@ -1,5 +1,7 @@
 #include "client/ctl/output.h"
 
+#include <stdarg.h>
+
 #include "common/buf.h"
 
 /* The length of the well-formed UTF-8 character at `text`, or 0. */
@@ -30,6 +32,19 @@ json_t *output_json_text(const char *text)
     return clean.failed ? NULL : json_string(buf_text(&clean));
 }
 
+json_t *output_json_optional(const char *text)
+{
+    return is_empty(text) ? json_null() : output_json_text(text);
+}
+
+json_t *output_json_texts(char *const *texts, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, output_json_text(texts[i]));
+    return list;
+}
+
 enum exit_status output_json(json_t *object, enum exit_status status)
 {
     bool printed = object && json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0;
@@ -54,6 +69,18 @@ void output_text(FILE *stream, const char *text)
             next += length;
         }
     }
+}
+
+void output_printf(FILE *stream, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&text, format, arguments) >= 0) {
+        output_text(stream, text);
+        free(text);
+    }
+    va_end(arguments);
 }
 
 json_t *output_json_error(const struct error *error)

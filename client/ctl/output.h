@@ -9,11 +9,16 @@
 /* A JSON string from bytes that need not be UTF-8: what is not becomes U+FFFD. */
 json_t *output_json_text(const char *text);
 
+/* The same, but null for an empty text. */
+json_t *output_json_optional(const char *text);
+json_t *output_json_texts(char *const *texts, size_t count);
+
 /* Prints an object and drops the reference to it. Returns `status`, unless printing failed. */
 enum exit_status output_json(json_t *object, enum exit_status status);
 
 /* Writes text with its control characters, other than newline and tab, shown as escapes. */
 void output_text(FILE *stream, const char *text);
+void output_printf(FILE *stream, const char *format, ...) PRINTF_LIKE(2);
 
 /* The `error` member of a failure. */
 json_t *output_json_error(const struct error *error);

@@ -1,0 +1,115 @@
+/* kcachectl compile */
+#include "client/ctl/commands.h"
+#include "client/ctl/files.h"
+#include "client/ctl/planned.h"
+#include "common/file.h"
+#include "common/limits.h"
+
+static json_t *to_json(const kcache_result *result)
+{
+    json_t *object = planned_json(result), *names = json_object();
+    for (size_t i = 0; i < result->name_count; i++) {
+        json_t *expression = output_json_text(result->names[i].expression);
+        json_object_set_new(names, json_string_value(expression), output_json_text(result->names[i].lowered));
+        json_decref(expression);
+    }
+    if (result->origin != KCACHE_ORIGIN_NONE)
+        json_object_update_new(
+            object, json_pack("{s:s, s:s, s:O, s:o, s:I, s:I}", "cache", kcache_origin_name(result->origin), "key",
+                              result->key, "names", names, "log", output_json_text(result->log), "size",
+                              (json_int_t)result->image_size, "compile_ms", (json_int_t)result->compile_ms));
+    json_decref(names);
+    return object;
+}
+
+static void print_summary(const kcache_result *result)
+{
+    printf("%s: ", kcache_origin_name(result->origin));
+    planned_print(result);
+    printf(", %s, key %.12s\n", size_label(result->image_size).text, result->key);
+    for (size_t i = 0; i < result->name_count; i++) {
+        output_text(stdout, result->names[i].expression);
+        fputs(" = ", stdout);
+        output_text(stdout, result->names[i].lowered);
+        putchar('\n');
+    }
+}
+
+static enum exit_status finish(const struct arguments *arguments, const kcache_result *result, const char *out)
+{
+    struct error error;
+    if (out && result->status == KCACHE_OK && !output_write(out, result->image, result->image_size, &error))
+        return output_failure(arguments, &error);
+    if (arguments->json)
+        return output_json(to_json(result), exit_status_of(result->status));
+    enum exit_status status = planned_report(arguments, result);
+    if (status == EXIT_YES && !(out && streq(out, "-")))
+        print_summary(result);
+    return status;
+}
+
+static bool check_output(const struct arguments *arguments, const char *file, const char *out, struct error *error)
+{
+    struct stamp source, target;
+    if (out && streq(out, "-") && arguments->json)
+        return error_set(error, KCACHE_ERROR_INVALID, "With --json the image cannot go to standard output too.");
+    if (out && stamp_of_path(file, &source) && stamp_of_path(out, &target) && stamp_equal(&source, &target))
+        return error_set(error, KCACHE_ERROR_INVALID, "The output would replace the source, %s.", file);
+    return true;
+}
+
+/* So that ./k.cu and k.cu are one request. */
+static const char *program_name(const char *file)
+{
+    while (skip_prefix(file, "./"))
+        file += 1 + strspn(file + 1, "/");
+    return streq(file, "-") ? "stdin.cu" : file;
+}
+
+static enum exit_status run(const struct arguments *arguments)
+{
+    const char *file = arguments->operands.items[0], *out = arguments_value(arguments, "output");
+    kcache_request request;
+    AUTO_BUF source = {0};
+    AUTO_ARENA arena = {0};
+    struct error error;
+    struct strings expressions = arguments_values(arguments, "name-expr", &arena);
+    if (!planned_request(arguments, &request, &error) || !check_output(arguments, file, out, &error) ||
+        !input_read(file, LIMIT_SOURCE_BYTES, &source, &error) || (arena.failed && !error_no_memory(&error)))
+        return output_failure(arguments, &error);
+
+    request.source = buf_text(&source);
+    request.source_size = source.size;
+    request.name = program_name(file);
+    request.options = arguments->rest.items;
+    request.option_count = arguments->rest.count;
+    request.name_expressions = expressions.items;
+    request.name_expression_count = expressions.count;
+    kcache_result *result = planned_call(kcache_compile, request);
+    enum exit_status status = finish(arguments, result, out);
+    kcache_result_free(result);
+    return status;
+}
+
+const struct command compile_command = {
+    .name = "compile",
+    .synopsis = "FILE [OPTION...] [-- NVRTC-OPTION...]",
+    .summary = "Compile a CUDA C++ file through the daemon",
+    .details = "FILE may be - for standard input. The toolkit's own headers need no flags.",
+    .flags =
+        (const struct flag[]){
+            FLAG_ARCH,
+            FLAG_DRIVER,
+            FLAG_EMIT,
+            FLAG_TOOLKIT,
+            {"name-expr", "EXPR", "instantiate a template such as 'scale<float>' and print its symbol; may be repeated",
+             0},
+            {"output", "OUT", "write the image there (default: only into the cache)", 'o'},
+            FLAG_SOCKET,
+            {0},
+        },
+    .least_operands = 1,
+    .most_operands = 1,
+    .takes_rest = true,
+    .run = run,
+};

@@ -1,0 +1,27 @@
+/* What `compile` and `plan` share: the request that their flags make, and the words for its result. */
+#pragma once
+
+#include "client/ctl/output.h"
+
+#define FLAG_EMIT                                                                                                      \
+    {                                                                                                                  \
+        "emit", "KIND", "auto, cubin, ptx or ltoir (default: auto, the best that loads)", 0                            \
+    }
+#define FLAG_TOOLKIT                                                                                                   \
+    {                                                                                                                  \
+        "toolkit", "VERSION", "use this NVRTC: 12.4, or 12 for any 12.x (default: the best)", 0                        \
+    }
+
+bool planned_request(const struct arguments *arguments, kcache_request *request, struct error *error);
+
+/* Calls kcache_compile() or kcache_plan(). The caller frees the result. */
+kcache_result *planned_call(kcache_status (*call)(const kcache_request *, kcache_result **), kcache_request request);
+
+/* With `error` if it is a failure. */
+json_t *planned_json(const kcache_result *result);
+
+/* "cubin for sm_86, by NVRTC 12.4" */
+void planned_print(const kcache_result *result);
+
+/* Prints the log, the notes and any failure on standard error. */
+enum exit_status planned_report(const struct arguments *arguments, const kcache_result *result);

@@ -1,0 +1,135 @@
+#include "client/lib/answers.h"
+
+#include <errno.h>
+
+#include "client/lib/headers.h"
+#include "common/frame.h"
+#include "common/tree.h"
+
+bool encode_message(Kcache__ClientMessage *message, uint64_t id, const struct buf *payload, struct buf *out,
+                    struct error *error)
+{
+    message->id = id;
+    if (!frame_encode(out, &message->base, payload ? payload->size : 0, error))
+        return false;
+    if (payload)
+        buf_append(out, payload->data, payload->size);
+    return !out->failed || error_no_memory(error);
+}
+
+static bool send_file(uint64_t id, const char *path, struct buf *out, struct error *error)
+{
+    struct header header;
+    AUTO_BUF content = {0};
+    if (!header_read(path, &header, &content, error))
+        return false;
+    Kcache__File file = KCACHE__FILE__INIT;
+    file.found = header.found;
+    file.device = header.stamp.device;
+    file.inode = header.stamp.inode;
+    file.mtime = stamp_seconds(&header.stamp);
+    return encode_message(&CLIENT_MESSAGE(FILE, file, &file), id, header.found ? &content : NULL, out, error);
+}
+
+struct seen_file {
+    uint64_t device;
+    uint64_t inode;
+    struct digest digest;
+    uint32_t number;
+};
+
+static int compare_seen(const void *a, const void *b)
+{
+    return memcmp(a, b, offsetof(struct seen_file, number));
+}
+
+static void free_tree(void **tree)
+{
+    tdestroy(*tree, keep_item);
+}
+
+static bool send_proof(uint64_t id, const Kcache__Prove *prove, struct buf *out, struct error *error)
+{
+    AUTO_ARENA arena = {0};
+    CLEANUP(free_tree) void *tree = NULL;
+    Kcache__Proof proof = KCACHE__PROOF__INIT;
+    proof.n_files = prove->n_paths;
+    proof.files = arena_alloc(&arena, prove->n_paths * sizeof *proof.files);
+    proof.mtimes = arena_alloc(&arena, prove->n_paths * sizeof *proof.mtimes);
+    struct digest *digests = arena_alloc(&arena, prove->n_paths * sizeof *digests);
+    struct seen_file *files = arena_alloc(&arena, prove->n_paths * sizeof *files);
+    if (arena.failed)
+        return error_no_memory(error);
+
+    for (size_t i = 0; i < prove->n_paths; i++) {
+        struct header header;
+        if (!header_digest(prove->paths[i], &header, error))
+            return false;
+        if (!header.found)
+            continue;
+        struct seen_file *fresh = &files[proof.n_mtimes];
+        *fresh =
+            (struct seen_file){header.stamp.device, header.stamp.inode, header.digest, (uint32_t)proof.n_mtimes + 1};
+        struct seen_file **known = tsearch(fresh, &tree, compare_seen);
+        if (!known)
+            return error_no_memory(error);
+        proof.files[i] = (*known)->number;
+        if (*known == fresh) {
+            digests[proof.n_mtimes] = header.digest;
+            proof.mtimes[proof.n_mtimes++] = stamp_seconds(&header.stamp);
+        }
+    }
+    proof.digests = wire_bytes(digests, proof.n_mtimes * sizeof *digests);
+    return encode_message(&CLIENT_MESSAGE(PROOF, proof, &proof), id, NULL, out, error);
+}
+
+static bool send_identity(uint64_t id, const struct libraries *libraries, struct buf *out, struct error *error)
+{
+    struct digest digest;
+    Kcache__Identity identity = KCACHE__IDENTITY__INIT;
+    identity.digest = wire_bytes(&digest, sizeof digest);
+    return libraries_identify(libraries, &digest, error) &&
+           encode_message(&CLIENT_MESSAGE(IDENTITY, identity, &identity), id, NULL, out, error);
+}
+
+static bool send_library(uint64_t id, const struct libraries *libraries, const Kcache__ReadLibrary *part,
+                         struct buf *out, struct error *error)
+{
+    if (part->library >= LIBRARY_COUNT || !libraries->paths[part->library] || part->size > 16 * MIB)
+        return error_set(error, KCACHE_ERROR_PROTOCOL, "The daemon asks for a part that the toolkit does not have.");
+    const char *path = libraries->paths[part->library];
+    AUTO_CLOSE int fd = library_open(path, &libraries->stamps[part->library], error);
+    if (fd < 0)
+        return false;
+    AUTO_BUF content = {0};
+    char *space = buf_extend(&content, part->size);
+    if (!space)
+        return error_no_memory(error);
+    if (TEMP_FAILURE_RETRY(pread(fd, space, part->size, (off_t)part->offset)) != (ssize_t)part->size)
+        return error_set(error, KCACHE_ERROR_IO, "Cannot read %s.", path);
+    Kcache__File file = KCACHE__FILE__INIT;
+    file.found = true;
+    return encode_message(&CLIENT_MESSAGE(FILE, file, &file), id, &content, out, error);
+}
+
+bool is_question(const Kcache__DaemonMessage *message)
+{
+    return message->body_case == KCACHE__DAEMON_MESSAGE__BODY_READ_FILE ||
+           message->body_case == KCACHE__DAEMON_MESSAGE__BODY_PROVE ||
+           message->body_case == KCACHE__DAEMON_MESSAGE__BODY_IDENTIFY ||
+           message->body_case == KCACHE__DAEMON_MESSAGE__BODY_READ_LIBRARY;
+}
+
+bool answer_question(const Kcache__DaemonMessage *question, const struct libraries *libraries, struct buf *out,
+                     struct error *error)
+{
+    if (question->body_case == KCACHE__DAEMON_MESSAGE__BODY_READ_FILE)
+        return send_file(question->id, question->read_file->path, out, error);
+    if (question->body_case == KCACHE__DAEMON_MESSAGE__BODY_PROVE)
+        return send_proof(question->id, question->prove, out, error);
+    if (!libraries)
+        return error_set(error, KCACHE_ERROR_PROTOCOL, "The daemon asks about a toolkit that was not brought.");
+    if (question->body_case == KCACHE__DAEMON_MESSAGE__BODY_IDENTIFY)
+        return send_identity(question->id, libraries, out, error);
+    return send_library(question->id, libraries, question->read_library, out, error);
+}

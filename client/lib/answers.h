@@ -1,0 +1,15 @@
+/* The client's answers to what the daemon asks in the course of a request. */
+#pragma once
+
+#include "common/identity.h"
+#include "common/wire.h"
+
+bool is_question(const Kcache__DaemonMessage *message);
+
+/* Appends a frame to `out`. `libraries` is the toolkit that is being brought, or NULL. */
+bool answer_question(const Kcache__DaemonMessage *question, const struct libraries *libraries, struct buf *out,
+                     struct error *error);
+
+/* Appends a frame with its payload. */
+bool encode_message(Kcache__ClientMessage *message, uint64_t id, const struct buf *payload, struct buf *out,
+                    struct error *error);

@@ -1,0 +1,145 @@
+#include "client/lib/connection.h"
+
+#include <sys/stat.h>
+
+#include "client/lib/dial.h"
+#include "client/lib/lock.h"
+#include "common/wire.h"
+
+#define MOST_IDLE 8
+#define HUNG_MEMORY_MS 30000
+
+static LIST_HEAD(, connection) connections;
+
+static struct {
+    uint64_t until_ms;
+    struct digest choice;
+} hung;
+
+/* Some programs close every descriptor, and the number may be another file's by now. */
+static bool is_still_ours(const struct connection *connection)
+{
+    struct stat status;
+    return fstat(connection->fd, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_ino == connection->inode;
+}
+
+static void destroy(struct connection *connection)
+{
+    if (is_still_ours(connection))
+        close(connection->fd);
+    buf_free(&connection->output);
+    frame_decoder_free(&connection->decoder);
+    free(connection);
+}
+
+void connection_close(struct connection *connection)
+{
+    library_lock();
+    LIST_REMOVE(connection, link);
+    library_unlock();
+    destroy(connection);
+}
+
+/* Those in use were in the hands of threads that the child does not have, so their memory is left as it is. */
+void connections_disown(void)
+{
+    struct connection *connection;
+    LIST_FOREACH (connection, &connections, link) {
+        if (is_still_ours(connection))
+            close(connection->fd);
+        connection->fd = -1;
+    }
+}
+
+static struct connection *take_idle(const char *choice)
+{
+    library_lock();
+    struct connection *connection;
+    LIST_FOREACH (connection, &connections, link)
+        if (!connection->in_use && streq(connection->choice, choice))
+            break;
+    if (connection)
+        connection->in_use = true;
+    library_unlock();
+    return connection;
+}
+
+static struct connection *open_new(const char *choice, uint64_t deadline_ms, struct error *error)
+{
+    AUTO_CLOSE int fd = dial(choice, deadline_ms, error);
+    if (fd < 0)
+        return NULL;
+    struct stat status = {0};
+    fstat(fd, &status);
+    struct connection *connection = malloc(sizeof *connection + strlen(choice) + 1);
+    if (!connection) {
+        error_no_memory(error);
+        return NULL;
+    }
+    *connection = (struct connection){.fd = take_descriptor(&fd),
+                                      .next_id = 1,
+                                      .decoder = {.type = &kcache__daemon_message__descriptor},
+                                      .is_new = true,
+                                      .in_use = true,
+                                      .pid = getpid(),
+                                      .uid = geteuid(),
+                                      .inode = status.st_ino};
+    stpcpy(connection->choice, choice);
+
+    Kcache__Hello hello = KCACHE__HELLO__INIT;
+    hello.lowest_version = 1;
+    hello.highest_version = PROTOCOL_VERSION;
+    if (!frame_encode(&connection->output, &CLIENT_MESSAGE(HELLO, hello, &hello).base, 0, error)) {
+        destroy(connection);
+        return NULL;
+    }
+    library_lock();
+    LIST_INSERT_HEAD(&connections, connection, link);
+    library_unlock();
+    return connection;
+}
+
+struct connection *connection_take(const char *choice, uint64_t deadline_ms, struct error *error)
+{
+    /* The process id tells of a child that was made without fork handlers. */
+    for (struct connection *idle; (idle = take_idle(choice)); connection_close(idle))
+        if (idle->pid == getpid() && idle->uid == geteuid() && is_still_ours(idle))
+            return idle;
+    return open_new(choice, deadline_ms, error);
+}
+
+void connection_give_back(struct connection *connection)
+{
+    buf_free(&connection->output);
+    connection->output_sent = 0;
+    connection->is_new = false;
+    library_lock();
+    size_t idle = 0;
+    const struct connection *other;
+    LIST_FOREACH (other, &connections, link)
+        idle += !other->in_use;
+    connection->in_use = idle >= MOST_IDLE;
+    library_unlock();
+    if (idle >= MOST_IDLE)
+        connection_close(connection);
+}
+
+void connection_note_hung(const char *choice)
+{
+    library_lock();
+    hung.until_ms = monotonic_ms() + HUNG_MEMORY_MS;
+    hung.choice = digest_of(choice, strlen(choice));
+    library_unlock();
+}
+
+bool connection_was_hung(const char *choice)
+{
+    library_lock();
+    bool was_hung = hung.until_ms && monotonic_ms() < hung.until_ms;
+    if (was_hung) {
+        struct digest digest = digest_of(choice, strlen(choice));
+        was_hung = digest_equal(&digest, &hung.choice);
+    }
+    library_unlock();
+    return was_hung;
+}

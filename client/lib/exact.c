@@ -1,0 +1,53 @@
+#include "client/lib/exact.h"
+
+#include "client/lib/order.h"
+
+static bool bring(struct exact_toolkit *toolkit, struct error *error)
+{
+    const struct libraries *libraries = &toolkit->libraries;
+    uint64_t sizes[LIBRARY_COUNT] = {libraries->stamps[LIBRARY_NVRTC].size, libraries->stamps[LIBRARY_BUILTINS].size};
+    Kcache__Bring message = KCACHE__BRING__INIT;
+    message.stamps = wire_bytes(libraries->stamps, sizeof libraries->stamps);
+    message.n_sizes = LIBRARY_COUNT;
+    message.sizes = sizes;
+    CLEANUP(query_free)
+    struct query query = {.message = CLIENT_MESSAGE(BRING, bring, &message),
+                          .expected = KCACHE__DAEMON_MESSAGE__BODY_TOOLKIT,
+                          .libraries = libraries,
+                          .can_do_without = true};
+    const Kcache__DaemonMessage *reply = query_run(&query, error);
+    toolkit->identified = reply && (bytes_of_wire(&toolkit->digest, DIGEST_SIZE, reply->toolkit->digest) ||
+                                    error_set(error, KCACHE_ERROR_PROTOCOL, "The daemon names no toolkit."));
+    return toolkit->identified;
+}
+
+static bool fits(const Kcache__Result *result, size_t payload_size, const struct program *program)
+{
+    return (result->cubin_size | result->ptx_size | result->ltoir_size) <= UINT32_MAX &&
+           result->cubin_size + result->ptx_size + result->ltoir_size == payload_size &&
+           (result->nvrtc_result != NVRTC_SUCCESS || result->n_lowered_names == program->name_expressions.count);
+}
+
+static bool ask(const struct digest *toolkit, const struct program *program, struct frame *reply, struct error *error)
+{
+    CLEANUP(order_free) struct order order = {0};
+    const Kcache__DaemonMessage *answer = NULL;
+    if (!order_exactly(&order, program, toolkit, error) || !(answer = query_run(&order.query, error)))
+        return false;
+    if (!fits(answer->result, order.query.reply.payload_size, program))
+        return error_set(error, KCACHE_ERROR_PROTOCOL, "The daemon's answer does not fit the request.");
+    *reply = frame_move(&order.query.reply);
+    return true;
+}
+
+bool exact_compile(struct exact_toolkit *toolkit, const struct program *program, struct frame *reply,
+                   struct error *error)
+{
+    if (toolkit->identified && ask(&toolkit->digest, program, reply, error))
+        return true;
+
+    /* The daemon may have been restarted, or have let the toolkit go. */
+    if (toolkit->identified && error->code != KCACHE_ERROR_INCOMPATIBLE)
+        return false;
+    return bring(toolkit, error) && ask(&toolkit->digest, program, reply, error);
+}

@@ -1,0 +1,18 @@
+/* Exact requests: what a program asked of its own NVRTC, answered as that NVRTC would. There is no fallback here. */
+#pragma once
+
+#include "client/lib/exchange.h"
+
+struct exact_toolkit {
+    struct libraries libraries; /* Stamped when the program loaded them. */
+    bool identified;
+    struct digest digest;
+};
+
+/*
+ * Brings the toolkit to the daemon if need be, and notes its digest in `toolkit`, of which each thread needs its own
+ * copy. On success `reply` holds a DaemonMessage with a Result, whose sizes add up to the payload and which has a
+ * lowered name for each expression if NVRTC succeeded. The caller frees it.
+ */
+bool exact_compile(struct exact_toolkit *toolkit, const struct program *program, struct frame *reply,
+                   struct error *error);

@@ -1,0 +1,89 @@
+#include "client/lib/fallback.h"
+
+#include "client/lib/local.h"
+#include "client/lib/result.h"
+#include "client/lib/target.h"
+#include "common/recipe.h"
+
+bool fallback_may_help(const struct error *failure)
+{
+    return failure->code == KCACHE_ERROR_UNAVAILABLE || failure->code == KCACHE_ERROR_PROTOCOL ||
+           failure->code == KCACHE_ERROR_IO || failure->code == KCACHE_ERROR_NO_MEMORY;
+}
+
+/* `answer` holds the plan. */
+static kcache_result *compile(const struct order *order, const struct local_toolkits *toolkits, const struct plan *plan,
+                              Kcache__Result answer, struct buf *notes)
+{
+    const Kcache__Compile *request = &order->compile;
+    const struct recipe_input input = {.request = request,
+                                       .payload = order->payload.data,
+                                       .toolkit = plan->code.toolkit,
+                                       .planned = &plan->code,
+                                       .include_dirs = &toolkits->installs.items[plan->candidate].include_dirs,
+                                       .keep_real_paths = true};
+    CLEANUP(recipe_free) struct recipe recipe;
+    CLEANUP(product_free) struct product product = {0};
+    struct error error;
+    uint64_t start_ms = monotonic_ms();
+    if (!recipe_make(&recipe, &input, &error) ||
+        !nvrtc_compile(toolkits->libraries[plan->candidate], &recipe.program, &product, &error))
+        return result_of_error(&error);
+
+    struct strings names = {0};
+    for (size_t i = 0; product.result == NVRTC_SUCCESS && i < request->n_name_expressions; i++)
+        strings_add(&names, &recipe.arena, product.lowered_names.items[recipe_name_index(&recipe, request, i)]);
+    buf_puts(notes, buf_text(&recipe.notes));
+    const struct buf *output = &product.outputs[output_of_kind(plan->code.kind)];
+    struct blob *image = recipe.arena.failed || notes->failed ? NULL : blob_new(output->size);
+    if (!image)
+        return result_of_error(error_out_of_memory());
+    memcpy(image->data, buf_text(output), output->size);
+
+    answer.origin = KCACHE_ORIGIN_LOCAL;
+    answer.nvrtc_result = (uint32_t)product.result;
+    answer.log = wire_text(product.log.data);
+    answer.notes = wire_text(notes->data);
+    answer.n_lowered_names = names.count;
+    answer.lowered_names = wire_texts(&names);
+    answer.compile_ms = (uint32_t)(monotonic_ms() - start_ms);
+    return result_of_answer(&answer, request, image);
+}
+
+static bool choose(const struct order *order, const struct local_toolkits *toolkits, const struct error *cause,
+                   struct wish *wish, struct plan *plan, struct error *error)
+{
+    if (toolkits->installs.count == 0) {
+        *error = *cause;
+        return error_append(error, " This process can reach no NVRTC of its own either.");
+    }
+    if (!target_resolve_local(&order->request, wish, error))
+        return false;
+    return planner_choose(wish, toolkits->candidates, toolkits->installs.count, plan, error) ||
+           error_append(error, "\nThese are the job's own toolkits. %s", cause->message);
+}
+
+kcache_result *fallback_serve(const struct order *order, const struct error *cause)
+{
+    const struct local_toolkits *toolkits = local_toolkits();
+    if (!toolkits)
+        return result_of_error(error_out_of_memory());
+    struct wish wish;
+    struct plan plan;
+    struct error error;
+    uint64_t deadline_ms = order->query.deadline_ms;
+    if (!choose(order, toolkits, cause, &wish, &plan, &error) ||
+        (deadline_ms && monotonic_ms() >= deadline_ms && !error_deadline(&error)))
+        return result_of_error(&error);
+
+    AUTO_BUF notes = {0};
+    buf_printf(&notes, "This process did the work itself, without the cache. %s\n", cause->message);
+    planner_advise(&wish, &plan, &notes);
+    Kcache__Plan chosen = plan_to_wire(&plan.code, &wish.target);
+    Kcache__Result answer = KCACHE__RESULT__INIT;
+    answer.plan = &chosen;
+    if (order->query.payload)
+        return compile(order, toolkits, &plan, answer, &notes);
+    answer.notes = wire_text(notes.data);
+    return result_of_answer(&answer, NULL, NULL);
+}

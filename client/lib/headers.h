@@ -1,0 +1,18 @@
+/* Reads the files that a compile looks for, with this process's own rights, and remembers their digests. */
+#pragma once
+
+#include "common/digest.h"
+#include "common/error.h"
+#include "common/file.h"
+
+struct header {
+    bool found; /* What is not a regular file, or may not be read, is absent. */
+    struct stamp stamp;
+    struct digest digest;
+};
+
+/* Both fail only for a fault that may pass, which must not be taken for the absence of the file. */
+bool header_read(const char *path, struct header *header, struct buf *content, struct error *error);
+
+/* Reads the file only if it may have changed. One that is too large to be a header gets the digest zero. */
+bool header_digest(const char *path, struct header *header, struct error *error);

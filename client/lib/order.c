@@ -1,0 +1,170 @@
+#include "client/lib/order.h"
+
+#include <limits.h>
+
+#include "client/lib/target.h"
+#include "common/limits.h"
+#include "common/recipe.h"
+#include "common/text.h"
+
+#define FIRST_REQUEST_SIZE (offsetof(kcache_request, flags) + sizeof(uint32_t))
+
+static bool refuse(struct error *error, const char *what)
+{
+    return error_set(error, KCACHE_ERROR_INVALID, "The request %s.", what);
+}
+
+bool request_copy(const kcache_request *given, kcache_request *request, struct error *error)
+{
+    *request = (kcache_request){0};
+    if (!given)
+        return refuse(error, "is NULL");
+    if (given->struct_size < FIRST_REQUEST_SIZE || given->struct_size > 4 * KIB) {
+        refuse(error, "has a wrong struct_size");
+        return error_remedy(error, "Start it from KCACHE_REQUEST_INIT.");
+    }
+    memcpy(request, given, MIN(given->struct_size, sizeof *request));
+    bool asks_for_more = request->flags & ~KCACHE_NO_FALLBACK;
+    for (size_t i = sizeof *request; i < given->struct_size; i++)
+        asks_for_more |= ((const char *)given)[i] != 0;
+    if (!asks_for_more)
+        return true;
+    refuse(error, "uses fields or flags that libkcache " KCACHE_VERSION " does not know");
+    return error_remedy(error, "Upgrade the library.");
+}
+
+static bool make_wish(struct order *order, const kcache_request *given, struct error *error)
+{
+    const kcache_request *request = &order->request;
+    struct wish wish;
+    if (!request_copy(given, &order->request, error) || !target_resolve(request, &wish, error))
+        return false;
+
+    const char *visible = wish.target.gpu.sm ? NULL : getenv("CUDA_VISIBLE_DEVICES");
+    order->wish = (Kcache__Wish)KCACHE__WISH__INIT;
+    order->wish.sm = (uint32_t)wish.target.gpu.sm;
+    order->wish.suffix = (uint32_t)wish.target.gpu.suffix;
+    order->wish.driver = (uint32_t)wish.target.driver;
+    order->wish.kind = wish.emit;
+    order->wish.lowest_toolkit = (uint32_t)wish.lowest_toolkit;
+    order->wish.highest_toolkit = (uint32_t)wish.highest_toolkit;
+    order->wish.has_visible_devices = visible != NULL;
+    order->wish.visible_devices = wire_text(visible);
+
+    order->query.expected = KCACHE__DAEMON_MESSAGE__BODY_RESULT;
+    order->query.socket = request->socket;
+    order->query.can_do_without = !(request->flags & KCACHE_NO_FALLBACK);
+    if (request->timeout_ms)
+        order->query.deadline_ms = monotonic_ms() + MIN(request->timeout_ms, UINT64_MAX / 2);
+    return true;
+}
+
+bool order_to_plan(struct order *order, const kcache_request *request, struct error *error)
+{
+    order->query.message = CLIENT_MESSAGE(PLAN, plan, &order->wish);
+    return make_wish(order, request, error);
+}
+
+static bool all_present(const struct strings *texts)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        if (!texts->items || !texts->items[i])
+            return false;
+    return true;
+}
+
+static bool check_program(const struct program *program, size_t source_size, struct error *error)
+{
+    struct request_size size = {.source_bytes = source_size,
+                                .options = program->options.count,
+                                .name_expressions = program->name_expressions.count,
+                                .headers = program->header_names.count};
+    if (!limits_check(&size, error))
+        return false;
+    if (!all_present(&program->options) || !all_present(&program->name_expressions) ||
+        !all_present(&program->header_names) || !all_present(&program->header_texts))
+        return refuse(error, "has NULL for an option, a header or a name expression");
+    for (size_t i = 0; i < program->header_texts.count; i++)
+        size.header_bytes += strlen(program->header_texts.items[i]);
+    return limits_check(&size, error);
+}
+
+static bool make_compile(struct order *order, const struct program *program, size_t source_size, struct error *error)
+{
+    Kcache__Compile *compile = &order->compile;
+    *compile = (Kcache__Compile)KCACHE__COMPILE__INIT;
+    compile->name = wire_text(program->name);
+    compile->source_size = source_size;
+    compile->n_options = program->options.count;
+    compile->options = wire_texts(&program->options);
+    compile->n_name_expressions = program->name_expressions.count;
+    compile->name_expressions = wire_texts(&program->name_expressions);
+    compile->n_header_names = compile->n_header_sizes = program->header_names.count;
+    compile->header_names = wire_texts(&program->header_names);
+    if (compile->n_header_sizes)
+        compile->header_sizes = arena_alloc(&order->arena, compile->n_header_sizes * sizeof *compile->header_sizes);
+
+    buf_append(&order->payload, program->source, source_size);
+    buf_append(&order->payload, "", 1);
+    for (size_t i = 0; compile->header_sizes && i < compile->n_header_sizes; i++) {
+        compile->header_sizes[i] = strlen(program->header_texts.items[i]);
+        buf_append(&order->payload, program->header_texts.items[i], compile->header_sizes[i] + 1);
+    }
+    char folder[PATH_MAX];
+    if (recipe_keeps_real_paths(compile) && getcwd(folder, sizeof folder))
+        compile->working_folder = wire_text(arena_strdup(&order->arena, folder));
+
+    order->query.message = CLIENT_MESSAGE(COMPILE, compile, compile);
+    order->query.payload = &order->payload;
+    return !(order->arena.failed || order->payload.failed) || error_no_memory(error);
+}
+
+bool order_to_compile(struct order *order, const kcache_request *given, struct error *error)
+{
+    const kcache_request *request = &order->request;
+    if (!make_wish(order, given, error) ||
+        !limits_check(&(struct request_size){.headers = request->header_count}, error))
+        return false;
+    if (!request->source || (request->header_count && !request->headers))
+        return refuse(error, request->source ? "counts headers and has none" : "has no source");
+
+    struct program program = {
+        .source = request->source,
+        .name = request->name,
+        .options = strings_of_wire((char **)request->options, request->option_count),
+        .name_expressions = strings_of_wire((char **)request->name_expressions, request->name_expression_count),
+    };
+    for (size_t i = 0; i < request->header_count; i++) {
+        strings_add(&program.header_names, &order->arena, request->headers[i].name);
+        strings_add(&program.header_texts, &order->arena, request->headers[i].text);
+    }
+    if (order->arena.failed)
+        return error_no_memory(error);
+
+    size_t size = request->source_size ? request->source_size : strlen(request->source);
+    if (!check_program(&program, size, error) ||
+        !text_check(is_empty(request->name) ? "The source" : request->name, request->source, size, error) ||
+        !make_compile(order, &program, strnlen(request->source, size), error))
+        return false;
+    order->compile.wish = &order->wish;
+    return true;
+}
+
+bool order_exactly(struct order *order, const struct program *program, const struct digest *toolkit,
+                   struct error *error)
+{
+    size_t size = strlen(program->source);
+    if (!check_program(program, size, error) || !make_compile(order, program, size, error))
+        return false;
+    order->compile.exact_toolkit = wire_bytes(toolkit, sizeof *toolkit);
+    order->query.expected = KCACHE__DAEMON_MESSAGE__BODY_RESULT;
+    order->query.can_do_without = true;
+    return true;
+}
+
+void order_free(struct order *order)
+{
+    query_free(&order->query);
+    buf_free(&order->payload);
+    arena_free(&order->arena);
+}

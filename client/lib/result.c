@@ -1,0 +1,140 @@
+#include "client/lib/result.h"
+
+struct result {
+    kcache_result public;
+    struct blob *image;
+    struct arena arena;
+};
+
+#define EMPTY_RESULT(code, text)                                                                                       \
+    {                                                                                                                  \
+        .struct_size = sizeof(kcache_result), .status = (code), .message = (text), .remedy = "", .log = "",            \
+        .notes = "", .arch = "", .toolkit = "", .gpu = "", .driver = "", .key = ""                                     \
+    }
+
+static const kcache_result no_memory = EMPTY_RESULT(KCACHE_ERROR_NO_MEMORY, "Out of memory.");
+
+static struct result *result_new(void)
+{
+    struct result *result = malloc(sizeof *result);
+    if (result)
+        *result = (struct result){.public = EMPTY_RESULT(KCACHE_OK, "")};
+    return result;
+}
+
+static kcache_result *publish(struct result *result)
+{
+    if (result && !result->arena.failed)
+        return &result->public;
+    kcache_result_free(result ? &result->public : NULL);
+    return (kcache_result *)&no_memory;
+}
+
+void result_fail(kcache_result *public, const struct error *error)
+{
+    if (public == &no_memory)
+        return;
+    struct result *result = CONTAINER_OF(public, struct result, public);
+    public->status = error->code;
+    public->message = arena_strdup(&result->arena, error->message);
+    public->remedy = arena_strdup(&result->arena, error->remedy);
+    public->image = NULL;
+    public->image_size = 0;
+}
+
+kcache_result *result_of_error(const struct error *error)
+{
+    struct result *result = result_new();
+    if (result)
+        result_fail(&result->public, error);
+    return publish(result);
+}
+
+static void describe_plan(struct result *result, const Kcache__Plan *plan)
+{
+    kcache_result *public = &result->public;
+    struct arena *arena = &result->arena;
+    struct arch arch = {.sm = (int)plan->sm, .suffix = (char)plan->suffix};
+    struct arch gpu = {.sm = (int)plan->gpu_sm, .suffix = arch.suffix};
+    public->kind = (kcache_kind)plan->kind;
+    public->arch = arena_strdup(arena, arch_label(arch, public->kind).text);
+    public->gpu = arena_strdup(arena, arch_label(gpu, KCACHE_KIND_CUBIN).text);
+    public->toolkit = arena_strdup(arena, version_label((int)plan->toolkit).text);
+    public->driver = arena_strdup(arena, version_label((int)plan->driver).text);
+}
+
+static void describe_names(struct result *result, const Kcache__Result *answer, const Kcache__Compile *compile)
+{
+    size_t count = compile->n_name_expressions;
+    kcache_name *names = count ? arena_alloc(&result->arena, count * sizeof *names) : NULL;
+    for (size_t i = 0; names && i < count; i++)
+        names[i] = (kcache_name){arena_strdup(&result->arena, compile->name_expressions[i]),
+                                 arena_strdup(&result->arena, answer->lowered_names[i])};
+    result->public.names = names;
+    result->public.name_count = count;
+}
+
+static bool describe_outcome(struct result *result, const Kcache__Result *answer, const Kcache__Compile *compile,
+                             struct error *error)
+{
+    kcache_result *public = &result->public;
+    struct digest key;
+    public->origin = (kcache_origin)answer->origin;
+    public->log = arena_strdup(&result->arena, answer->log);
+    public->compile_ms = answer->compile_ms;
+    if (bytes_of_wire(&key, sizeof key, answer->key))
+    public->key = arena_strdup(&result->arena, digest_hex(&key).text);
+
+    if (answer->nvrtc_result != NVRTC_SUCCESS) {
+        error_set(error, KCACHE_ERROR_COMPILE, "NVRTC %s rejected %s.", public->toolkit,
+                  answer->nvrtc_result == NVRTC_ERROR_INVALID_OPTION ? "an option"
+                  : is_empty(compile->name)                          ? "the source"
+                                                                     : compile->name);
+        return error_remedy(error, "The log says what to mend.");
+    }
+    if (answer->n_lowered_names != compile->n_name_expressions)
+        return error_set(error, KCACHE_ERROR_PROTOCOL, "The daemon's answer does not fit the request.");
+    if (!result->image || result->image->size == 0) {
+        error_set(error, KCACHE_ERROR_INVALID, "With these options NVRTC makes no %s.", kind_name(public->kind));
+        return error_remedy(error, "Leave out the options that stop it early or choose another output.");
+    }
+    describe_names(result, answer, compile);
+    public->image = result->image->data;
+    public->image_size = result->image->size;
+    return true;
+}
+
+kcache_result *result_of_answer(const Kcache__Result *answer, const Kcache__Compile *compile, struct blob *image)
+{
+    struct result *result = result_new();
+    if (!result) {
+        blob_unref(image);
+        return publish(NULL);
+    }
+    result->image = image;
+    result->public.notes = arena_strdup(&result->arena, answer->notes);
+    if (answer->plan)
+        describe_plan(result, answer->plan);
+    struct error error;
+    if (compile && !describe_outcome(result, answer, compile, &error))
+        result_fail(&result->public, &error);
+    return publish(result);
+}
+
+const char *kcache_lowered_name(const kcache_result *result, const char *expression)
+{
+    for (size_t i = 0; result && expression && i < result->name_count; i++)
+        if (streq(result->names[i].expression, expression))
+            return result->names[i].lowered;
+    return NULL;
+}
+
+void kcache_result_free(kcache_result *public)
+{
+    if (!public || public == &no_memory)
+        return;
+    struct result *result = CONTAINER_OF(public, struct result, public);
+    blob_unref(result->image);
+    arena_free(&result->arena);
+    free(result);
+}

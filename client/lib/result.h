@@ -1,0 +1,16 @@
+/* Makes the kcache_result that a caller gets. No function here fails: without memory there is a result that says so. */
+#pragma once
+
+#include "common/frame.h"
+#include "common/wire.h"
+
+kcache_result *result_of_error(const struct error *error);
+
+/*
+ * For an answer to `plan`, where `compile` is NULL, or to a planned `compile`. The result takes the reference to
+ * `image`, which may be NULL, and copies the rest.
+ */
+kcache_result *result_of_answer(const Kcache__Result *answer, const Kcache__Compile *compile, struct blob *image);
+
+/* Turns a result into a failure, and keeps what it says of the plan. */
+void result_fail(kcache_result *result, const struct error *error);
