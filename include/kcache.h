@@ -168,6 +168,15 @@ KCACHE_API kcache_status kcache_load(const kcache_request *request, struct CUmod
 /* Tells which toolkit, architecture and kind a request would get. It needs no source, and compiles none. */
 KCACHE_API kcache_status kcache_plan(const kcache_request *request, kcache_result **result);
 
+/*
+ * Tells whether a cubin, PTX or fatbin of your own would load on the request's GPU and driver. It needs no daemon and
+ * no source. Returns KCACHE_OK, with the code that the driver would pick in the result's kind and arch;
+ * KCACHE_ERROR_INCOMPATIBLE, with the cause and the remedy; or KCACHE_ERROR_INVALID for a damaged image. `result` may
+ * be NULL.
+ */
+KCACHE_API kcache_status kcache_check(const kcache_request *request, const void *image, size_t image_size,
+                                      kcache_result **result);
+
 /* The symbol for one of the request's name expressions, or NULL. It lives as long as the result. */
 KCACHE_API const char *kcache_lowered_name(const kcache_result *result, const char *expression);
 

@@ -44,14 +44,14 @@ def old_nvcc(root, release):
 
 @pytest.mark.old
 def test_of_three_mixed_toolkits_the_winner_is_shown_and_the_remedy_works(kcachectl):
-    env = on_path(hosts.host(RTX4090, driver="12.2"), lib("11.6"), lib("11.2"), lib("11.8"))
+    env = on_path(hosts.host(RTX4090, driver="12.2"), lib("11.2"), lib("11.6"), lib("11.8"))
     outcome = kcachectl.json("doctor", env=env, status=1)
-    assert [(each["version"], each["wins"], each["gpus"]["sm_89"] == "serves") for each in outcome["nvrtc"][:3]] == [
-        ("11.6", True, False),
-        ("11.2", False, False),
-        ("11.8", False, True),
+    assert [(each["version"], each["wins"], each["gpus"]["sm_89"]) for each in outcome["nvrtc"][:3]] == [
+        ("11.2", True, "gpu-too-new"),
+        ("11.6", False, "gpu-too-new"),
+        ("11.8", False, "serves"),
     ]
-    finding = about(outcome, toolkit("11.6").library)
+    finding = about(outcome, toolkit("11.2").library)
     assert "cannot target GPU 0 (NVIDIA GeForce RTX 4090, compute capability 8.9)" in finding["message"]
     assert "mixed-versions" in [each["code"] for each in outcome["findings"]]
 

@@ -53,3 +53,4 @@ void examine_driver(struct checkup *checkup);
 void examine_variables(struct checkup *checkup);
 void examine_compilers(struct checkup *checkup);
 void examine_caches(struct checkup *checkup);
+void examine_daemon(struct checkup *checkup);

@@ -4,10 +4,7 @@
 #include "client/ctl/output.h"
 
 static void (*const examinations[])(struct checkup *) = {
-    examine_driver,
-    examine_variables,
-    examine_compilers,
-    examine_caches,
+    examine_driver, examine_variables, examine_compilers, examine_caches, examine_daemon,
 };
 
 static const struct {

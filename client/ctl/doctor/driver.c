@@ -147,11 +147,6 @@ static void summarise(struct checkup *checkup, const struct driver_survey *surve
                                          : "cuInit succeeds.");
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return is_empty(text) ? json_null() : output_json_text(text);
-}
-
 static void record(struct checkup *checkup, const struct driver_survey *survey, const struct gpus *gpus)
 {
     const struct driver_report *report = &survey->report;
@@ -159,13 +154,14 @@ static void record(struct checkup *checkup, const struct driver_survey *survey, 
     for (const struct gpu *gpu = gpus->items; gpu < gpus->items + gpus->count; gpu++)
         json_array_append_new(list, json_pack("{s:o, s:s, s:o}", "name", output_json_text(gpu->name), "arch",
                                               arch_label((struct arch){.sm = gpu->sm}, KCACHE_KIND_CUBIN).text, "uuid",
-                                              text_or_null(gpu->uuid)));
+                                              output_json_optional(gpu->uuid)));
     json_object_set_new(checkup->facts, "targets", sites_json(&checkup->sites));
     json_object_set_new(checkup->facts, "gpus", list);
     json_object_set_new(checkup->facts, "driver",
-                        json_pack("{s:o, s:o, s:o, s:o, s:o}", "library", text_or_null(survey->library), "release",
-                                  text_or_null(survey->release), "cuda", version_json(report->version), "kernel_module",
-                                  text_or_null(survey->module.release), "cuinit",
+                        json_pack("{s:o, s:o, s:o, s:o, s:o}", "library",
+                                  output_json_optional(survey->library ? survey->library : ""), "release",
+                                  output_json_optional(survey->release), "cuda", version_json(report->version),
+                                  "kernel_module", output_json_optional(survey->module.release), "cuinit",
                                   *report->path ? json_integer(report->init_result) : json_null()));
 }
 
