@@ -65,17 +65,18 @@ struct elf_section elf_section(const struct elf *elf, size_t index)
     return (struct elf_section){
         .name = name < elf->names.size ? (const char *)elf->names.data + name : "",
         .type = type,
+        .address = SECTION(header, sh_addr),
         .complete = size == 0 || bytes_hold(elf->file, offset, size),
         .content = bytes_slice(elf->file, offset, size),
     };
 }
 
-struct bytes elf_find(const struct elf *elf, const char *name)
+struct elf_section elf_section_named(const struct elf *elf, const char *name)
 {
     for (size_t i = 0; i < elf->section_count; i++) {
         struct elf_section section = elf_section(elf, i);
         if (streq(section.name, name))
-            return section.content;
+            return section;
     }
-    return (struct bytes){0};
+    return (struct elf_section){.name = ""};
 }

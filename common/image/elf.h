@@ -19,6 +19,7 @@ struct elf {
 struct elf_section {
     const char *name;
     uint32_t type;
+    uint64_t address;
     bool complete; /* False if the file ends before the section does. */
     struct bytes content;
 };
@@ -30,5 +31,10 @@ bool elf_open(struct elf *elf, struct bytes file, struct error *error);
 
 struct elf_section elf_section(const struct elf *elf, size_t index);
 
-/* The content of the first section of that name; empty if there is none. */
-struct bytes elf_find(const struct elf *elf, const char *name);
+/* The first section of that name; one with no content if there is none. */
+struct elf_section elf_section_named(const struct elf *elf, const char *name);
+
+static inline struct bytes elf_find(const struct elf *elf, const char *name)
+{
+    return elf_section_named(elf, name).content;
+}

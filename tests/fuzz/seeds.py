@@ -15,6 +15,7 @@ seeds = {
     "row": packed,
     "object": obj,
     "relocatable": images.host_object(packed, section="__nv_relfatbin"),
+    "linked": images.relocatable_library(packed, images.fatbin("nvrtc11.8-sm_35.cubin"), packed),
     "data": images.host_object(packed, section=".rodata"),
     "stripped": images.without_sections(obj),
     "archive": images.static_archive({"a.o": obj}),

@@ -65,6 +65,22 @@ def library(*fatbins, section=".nv_fatbin"):
     return _assemble(b"".join(fatbins), section, "-shared")
 
 
+def relocatable_library(plain, linked, inputs):
+    """As nvcc -rdc links it: `linked` is the fatbin that was made from `inputs`, and `plain` is another unit's."""
+    folder = new_folder()
+    for name, content in {"plain": plain, "linked": linked, "inputs": inputs}.items():
+        write(folder / name, content)
+    source = """
+        .section .nv_fatbin,"a"; plain: .incbin "plain"; linked: .incbin "linked"
+        .section __nv_relfatbin,"a"; .incbin "inputs"
+        .section .nvFatBinSegment,"aw"; .long 0x466243b1, 1; .quad plain, 0; .long 0x466243b1, 2; .quad linked, 0
+        .section .note.GNU-stack,"",%progbits
+    """
+    small = "-Wl,-z,noseparate-code,-z,norelro"
+    subprocess.run(["cc", "-nostdlib", "-shared", small, write(folder / "a.s", source)], cwd=folder, check=True)
+    return (folder / "a.out").read_bytes()
+
+
 def without_sections(elf):
     """As sstrip leaves a file."""
     return elf[:40] + bytes(8) + elf[48:58] + bytes(6) + elf[64:]

@@ -118,6 +118,18 @@ def test_a_unit_with_no_kernels_cannot_fail_a_library(verdict):
     assert not verdict(library(with_variable, fatbin("nvrtc12.9-sm_70.cubin")), "7.0")["runs"]
 
 
+def test_relocatable_code_stands_in_for_the_unit_linked_from_it_and_for_no_other(verdict):
+    old, new, ptx = (fatbin(f"nvrtc13.0-{name}") for name in ("sm_80.cubin", "sm_90.cubin", "compute_80.ptx"))
+    content = images.relocatable_library(plain=new, linked=old, inputs=ptx)
+    assert verdict(content, "9.0")["outcome"] == "ptx-jit"
+    assert not verdict(images.relocatable_library(plain=old, linked=new, inputs=ptx), "9.0")["runs"]
+    assert not verdict(images.relocatable_library(plain=new, linked=old, inputs=ptx + old), "9.0")["runs"]
+
+    # As lld leaves it, with the pointer in the table of relocations alone.
+    pointer = content.index(bytes.fromhex("b143624602000000")) + 8
+    assert verdict(content[:pointer] + bytes(8) + content[pointer + 8 :], "9.0")["runs"]
+
+
 def test_units_that_fail_for_different_causes_tell_of_both(verdict):
     cause = verdict(library(fatbin("nvrtc13.0-sm_90.cubin"), fatbin("nvrtc12.9-sm_80.cubin")), "9.0", "12.4")["cause"]
     assert "8.0 (sm_80) only" in cause

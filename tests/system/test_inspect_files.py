@@ -234,7 +234,19 @@ def test_what_nvcc_links_is_read(kcachectl, flags, kind):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-def test_kernels_lost_in_a_link_for_another_gpu_are_named(kcachectl):
-    subprocess.run(["nvcc", "-dc", "-arch=sm_90", "-Xcompiler", "-fPIC", images.MATRIX / "fill.cu"], check=True)
-    subprocess.run(["nvcc", "-shared", "-arch=sm_80", "fill.o", "-o", "out"], check=True)
-    assert "left out when it was linked" in kcachectl.json("inspect", "out", *H100, status=2).advice
+@pytest.mark.parametrize(
+    ("compiled", "linked", "runs"),
+    [
+        ("sm_80", "sm_80", [False, False, False, False]),
+        ("sm_90", "sm_80", [True, False, True, True]),
+        ("[sm_80,compute_80]", "[sm_80,compute_80]", [True, True, False, True]),
+    ],
+)
+def test_relocatable_code_runs_as_it_did_on_a_real_gpu(kcachectl, compiled, linked, runs):
+    def gencode(code):
+        return f"-gencode=arch=compute_{code.strip('[]')[-2:]},code={code}"
+
+    subprocess.run(["nvcc", "-dc", gencode(compiled), "-Xcompiler", "-fPIC", images.MATRIX / "fill.cu"], check=True)
+    subprocess.run(["nvcc", "-shared", gencode(linked), "fill.o", "-o", "out"], check=True)
+    switches = ({}, {"CUDA_FORCE_PTX_JIT": 1}, {"CUDA_DISABLE_PTX_JIT": 1}, {"CUDA_MODULE_LOADING": "EAGER"})
+    assert [kcachectl.json("inspect", "out", *H100, env=env, status=None)["runs"] for env in switches] == runs

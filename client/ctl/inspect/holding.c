@@ -25,17 +25,19 @@ static struct shape *make_shape(struct arena *arena, const struct unit *unit)
     return shape;
 }
 
-bool holding_add(struct holding *holding, const struct unit *unit, struct error *error)
+bool holding_add(struct holding *holding, const struct unit *unit, enum role role, struct error *error)
 {
-    if (unit->count == 0)
+    if (unit->count == 0 || (role == ROLE_INPUT && unit->is_hollow))
         return true;
-    struct shape **link = &holding->shapes;
-    while (*link && !is_alike(&(*link)->unit, unit))
+    bool is_linked = role == ROLE_LINKED;
+    struct shape **link = role == ROLE_INPUT ? &holding->inputs : &holding->shapes;
+    while (*link && !((*link)->is_linked == is_linked && is_alike(&(*link)->unit, unit)))
         link = &(*link)->next;
     if (!*link && !(*link = make_shape(&holding->arena, unit)))
         return error_set(error, KCACHE_ERROR_LIMIT, "It holds more kinds of GPU code than any compiler makes.");
+    (*link)->is_linked = is_linked;
     (*link)->count++;
-    holding->units += !unit->is_hollow;
+    holding->units += role != ROLE_INPUT && !unit->is_hollow;
     return true;
 }
 
@@ -87,13 +89,36 @@ static bool is_worse(struct ruling ruling, size_t count, const struct judgement 
     return count > judgement->like_worst;
 }
 
+/* How the relocatable code fares if the driver has to link it: as its worst part does. */
+static struct ruling judge_inputs(const struct holding *holding, const struct target *target, struct jit_policy policy)
+{
+    struct ruling worst = {OUTCOME_WRONG_GPU, NULL};
+    for (const struct shape *shape = holding->inputs; shape; shape = shape->next) {
+        struct ruling ruling = unit_judge(&shape->unit, target, policy);
+        if (shape == holding->inputs || ruling.outcome > worst.outcome ||
+            (ruling.outcome == worst.outcome && least_driver_of(ruling) > least_driver_of(worst)))
+            worst = ruling;
+    }
+    return worst;
+}
+
+static struct ruling judge_shape(const struct shape *shape, struct ruling relinked, const struct target *target,
+                                 struct jit_policy policy)
+{
+    struct ruling ruling = unit_judge(&shape->unit, target, policy);
+    bool has_no_code = ruling.outcome == OUTCOME_WRONG_GPU || ruling.outcome == OUTCOME_JIT_FORCED;
+    bool helps = relinked.outcome < ruling.outcome && relinked.outcome != OUTCOME_NEEDS_LINK;
+    return shape->is_linked && has_no_code && helps ? relinked : ruling;
+}
+
 struct judgement holding_judge(const struct holding *holding, const struct target *target, struct jit_policy policy)
 {
     struct judgement judgement = {0};
+    struct ruling relinked = judge_inputs(holding, target, policy);
     for (const struct shape *shape = holding->shapes; shape; shape = shape->next) {
         if (shape->unit.is_hollow)
             continue;
-        struct ruling ruling = unit_judge(&shape->unit, target, policy);
+        struct ruling ruling = judge_shape(shape, relinked, target, policy);
         judgement.failing += outcome_runs(ruling.outcome) ? 0 : shape->count;
         judgement.too_new += ruling.outcome == OUTCOME_DRIVER_TOO_OLD ? shape->count : 0;
         judgement.jit += ruling.outcome == OUTCOME_JIT ? shape->count : 0;
@@ -142,6 +167,6 @@ void holding_explain(const struct holding *holding, const struct judgement *judg
 void holding_free(struct holding *holding)
 {
     arena_free(&holding->arena);
-    holding->shapes = NULL;
+    holding->shapes = holding->inputs = NULL;
     holding->units = 0;
 }

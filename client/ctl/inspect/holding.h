@@ -13,6 +13,7 @@
 struct shape {
     struct shape *next;
     struct unit unit;
+    bool is_linked; /* From relocatable code, which the driver links again if this unit has no code for the GPU. */
     size_t count;
 };
 
@@ -22,9 +23,10 @@ struct holding {
     const char *format; /* A stable word: "cubin", "library"... */
     enum maker maker;
     struct shape *shapes;
-    size_t units;       /* Without the hollow ones, which are listed and not judged. */
-    size_t carried;     /* Fatbins among the data of a library, which its own code picks from. They are not judged. */
-    int oldest_carried; /* The range of compute capabilities in those. */
+    struct shape *inputs; /* That relocatable code. It is neither listed nor counted. */
+    size_t units;         /* Without the hollow ones, which are listed and not judged. */
+    size_t carried;       /* Fatbins among the data of a library, which its own code picks from. They are not judged. */
+    int oldest_carried;   /* The range of compute capabilities in those. */
     int newest_carried;
     struct arena arena;
 };
@@ -40,8 +42,14 @@ struct judgement {
     int least_driver;     /* For all units that have code for the GPU. */
 };
 
+enum role {
+    ROLE_PLAIN,
+    ROLE_LINKED,
+    ROLE_INPUT,
+};
+
 /* Copies the unit. One with no code is left out, since it has no kernel that could fail. */
-bool holding_add(struct holding *holding, const struct unit *unit, struct error *error);
+bool holding_add(struct holding *holding, const struct unit *unit, enum role role, struct error *error);
 
 void holding_add_carried(struct holding *holding, const struct unit *unit);
 

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "common/image/elf.h"
+#include "client/ctl/inspect/registry.h"
 
 #define LINKED_SECTION ".nv_fatbin"
 #define RELOCATABLE_SECTION "__nv_relfatbin"
@@ -14,7 +14,8 @@
 #define NVIDIA_LIBRARIES                                                                                               \
     "?(*[(])lib@(cublas|cudnn|cufft|curand|cusolver|cusparse|cutensor|nccl|npp|nvjpeg|nvshmem)*.@(so|a)*"
 
-static bool take_fatbin(struct scan *scan, struct bytes *rest, struct holding *holding, struct error *error)
+static bool take_fatbin(struct scan *scan, struct bytes *rest, enum role role, struct holding *holding,
+                        struct error *error)
 {
     struct code codes[UNIT_MAX_CODES];
     struct unit unit = {.codes = codes};
@@ -29,28 +30,33 @@ static bool take_fatbin(struct scan *scan, struct bytes *rest, struct holding *h
      */
     if (streq(holding->format, "fatbin"))
         unit.is_hollow = false;
-    return holding_add(holding, &unit, error);
+    return holding_add(holding, &unit, role, error);
 }
 
 bool library_read_fatbins(struct scan *scan, struct bytes row, struct holding *holding, struct error *error)
 {
     while (row.size)
-        if (!take_fatbin(scan, &row, holding, error))
+        if (!take_fatbin(scan, &row, ROLE_PLAIN, holding, error))
             return false;
     return true;
 }
 
-static bool read_sections(struct scan *scan, const struct elf *elf, const char *name, struct holding *holding,
-                          struct error *error)
+static bool read_sections(struct scan *scan, const struct elf *elf, const char *name, enum role role,
+                          struct holding *holding, struct error *error)
 {
+    struct registry registry;
+    struct elf_section linked = elf_section_named(elf, LINKED_SECTION);
+    registry_read(&registry, elf, &linked);
     for (size_t i = 0; i < elf->section_count; i++) {
         struct elf_section section = elf_section(elf, i);
         if (!streq(section.name, name))
             continue;
         if (!section.complete)
             return error_set(error, KCACHE_ERROR_INVALID, "It is truncated: it ends before its GPU code does.");
-        if (!library_read_fatbins(scan, section.content, holding, error))
-            return false;
+        for (struct bytes rest = section.content; rest.size;)
+            if (!take_fatbin(scan, &rest, registry_is_linked(&registry, rest.data) ? ROLE_LINKED : role, holding,
+                             error))
+                return false;
     }
     return true;
 }
@@ -75,7 +81,7 @@ static bool seek_fatbin(struct scan *scan, struct bytes *rest, const struct hold
 static bool search_fatbins(struct scan *scan, struct bytes rest, struct holding *holding, struct error *error)
 {
     while (seek_fatbin(scan, &rest, holding))
-        if (!take_fatbin(scan, &rest, holding, error))
+        if (!take_fatbin(scan, &rest, ROLE_PLAIN, holding, error))
             return false;
     return true;
 }
@@ -105,18 +111,6 @@ static void search_data(struct scan *scan, const struct elf *elf, struct holding
         count_carried(scan, elf_find(elf, names[i]), holding);
 }
 
-/* Told to link for one GPU what was compiled for another, nvcc warns and leaves every kernel out. */
-static bool check_nothing_was_lost(struct scan *scan, const struct elf *elf, const char *path, struct error *error)
-{
-    CLEANUP(holding_free) struct holding input = {.path = path, .format = "object"};
-    if (!read_sections(scan, elf, RELOCATABLE_SECTION, &input, error))
-        return false;
-    if (input.units == 0)
-        return true;
-    error_set(error, KCACHE_ERROR_INVALID, "It was built wrongly: its GPU code was left out when it was linked.");
-    return error_remedy(error, "Give nvcc the same -gencode flags for linking as for compiling.");
-}
-
 static const char *format_of(const struct elf *elf)
 {
     uint64_t type = ELF_HEADER(elf->file, e_type);
@@ -139,11 +133,11 @@ bool library_read(struct scan *scan, struct bytes file, struct holding *holding,
 
     search_data(scan, &elf, holding);
 
-    if (!read_sections(scan, &elf, LINKED_SECTION, holding, error))
+    size_t before = holding->units;
+    if (!read_sections(scan, &elf, LINKED_SECTION, ROLE_PLAIN, holding, error))
         return false;
 
-    /* Once device code is linked, the linker's input stays in the file and is never loaded. */
-    if (ELF_HEADER(file, e_type) == ET_REL || !elf_find(&elf, LINKED_SECTION).size)
-        return read_sections(scan, &elf, RELOCATABLE_SECTION, holding, error);
-    return holding->units || check_nothing_was_lost(scan, &elf, holding->path, error);
+    /* A link for another GPU than the code was compiled for comes out hollow, and leaves all to the driver. */
+    bool is_linked = ELF_HEADER(file, e_type) != ET_REL && holding->units > before;
+    return read_sections(scan, &elf, RELOCATABLE_SECTION, is_linked ? ROLE_INPUT : ROLE_PLAIN, holding, error);
 }
