@@ -21,6 +21,9 @@ static void report_if_gone(struct worker *worker)
     if (worker->signal_number) {
         error_set(&error, KCACHE_ERROR_CRASH, "The compiler crashed: %s.", strsignal(worker->signal_number));
         error_remedy(&error, "Try again. If it crashes each time, try another toolkit or simplify the source.");
+        /* A stack that cannot grow within the limit ends this way, with no allocation to fail. */
+        if (worker->signal_number == SIGSEGV)
+            error_remedy(&error, " Deeply nested code may need the daemon's memory-limit raised.");
     } else if (worker->status == WORKER_EXIT_OUT_OF_MEMORY) {
         worker_blame_memory(worker, &error);
     } else {
