@@ -19,11 +19,16 @@ static void prepare(struct order *order, order_maker *make, const kcache_request
 static kcache_result *conclude(struct order *order)
 {
     struct query *query = &order->query;
+    const Kcache__DaemonMessage *reply = query->reply.message;
+    struct error error;
+    if (!query->failure && query->payload &&
+        !result_check(reply->result, &order->compile, query->reply.payload_size, &error))
+        query_fail(query, &error);
+
     if (query->failure && query->can_do_without && fallback_may_help(query->failure))
         return fallback_serve(order, query->failure);
     if (query->failure)
         return result_of_error(query->failure);
-    const Kcache__DaemonMessage *reply = query->reply.message;
     return result_of_answer(reply->result, query->payload ? &order->compile : NULL, TAKE(query->reply.payload));
 }
 

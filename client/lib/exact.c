@@ -1,6 +1,7 @@
 #include "client/lib/exact.h"
 
 #include "client/lib/order.h"
+#include "client/lib/result.h"
 
 static bool bring(struct exact_toolkit *toolkit, struct error *error)
 {
@@ -21,21 +22,14 @@ static bool bring(struct exact_toolkit *toolkit, struct error *error)
     return toolkit->identified;
 }
 
-static bool fits(const Kcache__Result *result, size_t payload_size, const struct program *program)
-{
-    return (result->cubin_size | result->ptx_size | result->ltoir_size) <= UINT32_MAX &&
-           result->cubin_size + result->ptx_size + result->ltoir_size == payload_size &&
-           (result->nvrtc_result != NVRTC_SUCCESS || result->n_lowered_names == program->name_expressions.count);
-}
-
 static bool ask(const struct digest *toolkit, const struct program *program, struct frame *reply, struct error *error)
 {
     CLEANUP(order_free) struct order order = {0};
     const Kcache__DaemonMessage *answer = NULL;
     if (!order_exactly(&order, program, toolkit, error) || !(answer = query_run(&order.query, error)))
         return false;
-    if (!fits(answer->result, order.query.reply.payload_size, program))
-        return error_set(error, KCACHE_ERROR_PROTOCOL, "The daemon's answer does not fit the request.");
+    if (!result_check(answer->result, &order.compile, order.query.reply.payload_size, error))
+        return false;
     *reply = frame_move(&order.query.reply);
     return true;
 }

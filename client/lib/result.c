@@ -50,6 +50,15 @@ kcache_result *result_of_error(const struct error *error)
     return publish(result);
 }
 
+bool result_check(const Kcache__Result *answer, const Kcache__Compile *compile, size_t payload_size,
+                  struct error *error)
+{
+    bool fits = (answer->cubin_size | answer->ptx_size | answer->ltoir_size) <= UINT32_MAX &&
+                answer->cubin_size + answer->ptx_size + answer->ltoir_size == payload_size &&
+                (answer->nvrtc_result != NVRTC_SUCCESS || answer->n_lowered_names == compile->n_name_expressions);
+    return fits || error_set(error, KCACHE_ERROR_PROTOCOL, "The daemon's answer does not fit the request.");
+}
+
 static void describe_plan(struct result *result, const Kcache__Plan *plan)
 {
     kcache_result *public = &result->public;
@@ -92,8 +101,6 @@ static bool describe_outcome(struct result *result, const Kcache__Result *answer
                                                                      : compile->name);
         return error_remedy(error, "The log says what to mend.");
     }
-    if (answer->n_lowered_names != compile->n_name_expressions)
-        return error_set(error, KCACHE_ERROR_PROTOCOL, "The daemon's answer does not fit the request.");
     if (!result->image || result->image->size == 0) {
         error_set(error, KCACHE_ERROR_INVALID, "With these options NVRTC makes no %s.", kind_name(public->kind));
         return error_remedy(error, "Leave out the options that stop it early or choose another output.");

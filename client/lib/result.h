@@ -14,3 +14,7 @@ kcache_result *result_of_answer(const Kcache__Result *answer, const Kcache__Comp
 
 /* Turns a result into a failure, and keeps what it says of the plan. */
 void result_fail(kcache_result *result, const struct error *error);
+
+/* Whether the daemon's answer to a compile agrees with the request and with the bytes that came with it. */
+bool result_check(const Kcache__Result *answer, const Kcache__Compile *compile, size_t payload_size,
+                  struct error *error);
