@@ -82,7 +82,7 @@ class Connection:
         while True:
             message = self.receive()
             assert message, f"The peer hung up before its {body}."
-            if body == "heartbeat" or not message.HasField("heartbeat"):
+            if body == "heartbeat" or message.WhichOneof("body") != "heartbeat":
                 assert message.HasField(body) and id in (None, message.id), message
                 return getattr(message, body)
 

@@ -1,0 +1,61 @@
+"""The compiler sees stand-ins for folders, so that the same files in other places share an entry."""
+
+import os
+
+import pytest
+
+from support.job import PTX
+from support.kernels import fresh_kernel
+from support.paths import write
+
+HOMES = ("alice", "bob's files, é")
+
+
+@pytest.fixture
+def compile_in(job, tmp_path):
+    def run(home, source, header, name="kernel.cu", options=()):
+        os.utime(write(tmp_path / home / "include/lib.h", header), (1e9, 1e9))
+        options = [f"-I{tmp_path / home}/include", *options]
+        return job.compile(source, name=str(tmp_path / home / name), options=options, emit=PTX)
+
+    return run
+
+
+def test_a_result_holds_no_ones_folder(compile_in):
+    source = fresh_kernel("sizeof __FILE__ + sizeof where", "#include <lib.h>")
+    first, second = (compile_in(home, source, "__device__ char where[] = __FILE__;") for home in HOMES)
+    assert (first.origin, second.origin, second.image) == ("miss", "hit", first.image)
+    assert ", ".join(map(str, b"/kcache/include/0/lib.h")).encode() in first.image
+
+
+def test_each_asker_reads_their_own_folders_in_the_log(compile_in, tmp_path):
+    source = fresh_kernel("typo", "#include <lib.h>")
+    for home, origin in zip(HOMES, ("miss", "hit"), strict=True):
+        result = compile_in(home, source, "int f() { return mistake; }")
+        assert result.origin == origin and "/kcache/" not in result.log
+        assert f"{tmp_path / home}/include/lib.h(1)" in result.log and f"{tmp_path / home}/kernel.cu(2)" in result.log
+
+
+def test_generated_program_names_share_an_entry(compile_in):
+    source = fresh_kernel("typo")
+    first, second = (compile_in("cupy", source, "", name=f"{digit * 40}.cubin.cu") for digit in "ab")
+    assert (first.origin, second.origin) == ("miss", "hit")
+    assert second.log == first.log.replace("a" * 40, "b" * 40) != first.log
+
+
+@pytest.mark.parametrize("option", ["-lineinfo", "-G"])
+def test_debug_information_keeps_the_real_paths(compile_in, tmp_path, option):
+    source, header = fresh_kernel("get(out)", "#include <lib.h>"), "__device__ int get(int *p) { return p[1] * 3; }"
+    for home in ("alice", "bob"):
+        result = compile_in(home, source, header, options=[option])
+        assert result.origin == "miss" and f"{tmp_path / home}/include/lib.h".encode() in result.image
+    assert compile_in("bob", source, header, options=[option]).origin == "hit"
+
+
+def test_the_working_folder_does_not_make_a_new_entry(daemon, start_job, tmp_path):
+    source = fresh_kernel("VALUE", '#include "value.h"')
+    answers = []
+    for folder, value in (("a", 1), ("b", 1), ("c", 2)):
+        write(f"{folder}/value.h", f"#define VALUE {value}")
+        answers.append(start_job(daemon, cwd=tmp_path / folder).value(source))
+    assert answers == [("miss", 1), ("hit", 1), ("miss", 2)]
