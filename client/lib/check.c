@@ -10,7 +10,8 @@ static void write_notes(const struct failure *verdict, struct bytes image, struc
     const struct code *code = verdict->ruling.code;
     if (verdict->ruling.outcome == OUTCOME_JIT)
         buf_puts(notes, "The driver compiles this PTX when it is first loaded, which is slow.\n");
-    if (!verdict->unit->is_fatbin && code->kind == KCACHE_KIND_PTX && !memchr(image.data, '\0', image.size))
+    if (!verdict->unit->is_fatbin && code->kind == KCACHE_KIND_PTX && image.data &&
+        !memchr(image.data, '\0', image.size))
         buf_puts(notes,
                  "The driver reads PTX up to a NUL, and image_size includes none. Make sure that one follows.\n");
     if (code->kind == KCACHE_KIND_CUBIN && !code->toolkit && verdict->target->driver)
