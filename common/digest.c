@@ -77,6 +77,19 @@ struct digest_hex digest_hex(const struct digest *digest)
     return hex;
 }
 
+bool digest_parse(const char *text, size_t digits, unsigned filler, struct digest *digest)
+{
+    char whole[2 * DIGEST_SIZE];
+    if (digits > sizeof whole || strspn(text, "0123456789abcdefABCDEF") < digits)
+        return false;
+    memset(whole, "0123456789abcdef"[filler], sizeof whole);
+    memcpy(whole, text, digits);
+    struct base16_decode_ctx decoder;
+    size_t size = DIGEST_SIZE;
+    base16_decode_init(&decoder);
+    return base16_decode_update(&decoder, &size, digest->bytes, sizeof whole, whole);
+}
+
 int digest_compare(const void *a, const void *b)
 {
     return memcmp(a, b, DIGEST_SIZE);

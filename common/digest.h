@@ -36,6 +36,9 @@ struct digest hasher_finish(struct hasher *hasher);
 struct digest digest_of(const void *data, size_t size);
 struct digest_hex digest_hex(const struct digest *digest);
 
+/* Reads the first `digits` hex digits of a digest, and sets each of the others to `filler`. */
+bool digest_parse(const char *text, size_t digits, unsigned filler, struct digest *digest);
+
 /* For tsearch(), on objects that start with their digest. */
 int digest_compare(const void *a, const void *b);
 

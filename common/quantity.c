@@ -75,3 +75,13 @@ bool count_parse(const char *text, uint64_t *count, struct error *error)
     return (!strchr(text, '.') && parse(text, &none, 1, count)) ||
            error_set(error, KCACHE_ERROR_INVALID, "\"%.100s\" is not a whole number.", text);
 }
+
+struct label time_label(int64_t seconds)
+{
+    struct label label = {"an unknown time"};
+    struct tm parts;
+    char text[sizeof label.text];
+    if (localtime_r(&(time_t){seconds}, &parts) && strftime(text, sizeof text, "%F %T %Z", &parts))
+        stpcpy(label.text, text);
+    return label;
+}

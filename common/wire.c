@@ -2,6 +2,21 @@
 
 #include "common/limits.h"
 
+/* The array doubles whenever its length is a power of two. */
+void *message_add(struct arena *arena, void ***items, size_t *count, const ProtobufCMessageDescriptor *type)
+{
+    if ((*count & (*count - 1)) == 0) {
+        void **grown = arena_alloc(arena, MAX(2 * *count, 1) * sizeof *grown);
+        if (!grown)
+            return NULL;
+        *items = *count ? memcpy(grown, *items, *count * sizeof *grown) : grown;
+    }
+    void *message = message_new(arena, type);
+    if (message)
+        (*items)[(*count)++] = message;
+    return message;
+}
+
 bool wish_from_wire(const Kcache__Wish *message, struct wish *wish, struct error *error)
 {
     *wish = (struct wish){0};

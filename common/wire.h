@@ -42,6 +42,26 @@ static inline bool bytes_of_wire(void *out, size_t size, ProtobufCBinaryData fie
     return field.len == size;
 }
 
+/* A new message of that type in an arena, or NULL. */
+static inline void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *type)
+{
+    void *message = arena_alloc(arena, type->sizeof_message);
+    if (message)
+        protobuf_c_message_init(type, message);
+    return message;
+}
+
+/* Appends a new message to a repeated field that starts empty, and returns it; NULL if memory runs out. */
+#define MESSAGE_ADD(arena, parent, field, type)                                                                        \
+    message_add(arena, (void ***)&(parent)->field, &(parent)->n_##field, &kcache__##type##__descriptor)
+void *message_add(struct arena *arena, void ***items, size_t *count, const ProtobufCMessageDescriptor *type);
+
+static inline ProtobufCBinaryData wire_copy(struct arena *arena, const void *data, size_t size)
+{
+    void *copy = arena_alloc(arena, size);
+    return copy ? wire_bytes(memcpy(copy, data, size), size) : wire_bytes(NULL, 0);
+}
+
 /* A message with one member of its body set, as in TO_WORKER(JOB, job, &job). */
 #define ENVELOPE(TYPE, CASE, member, body)                                                                             \
     {                                                                                                                  \

@@ -1,6 +1,8 @@
 /* What the daemon counts since it started: for the host, for each user and for each toolkit. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "common/util.h"
 
 #define COUNTERS(X)                                                                                                    \
@@ -9,6 +11,7 @@
     X(MISSES, "misses")                                                                                                \
     X(JOINED, "joined")                                                                                                \
     X(REFUSED, "refused")                                                                                              \
+    X(PASSED_THROUGH, "passed_through")                                                                                \
     X(ABANDONED, "abandoned")                                                                                          \
     X(COMPILES, "compiles")                                                                                            \
     X(COMPILE_ERRORS, "compile_errors")                                                                                \
@@ -32,3 +35,16 @@ static inline const char *counter_name(enum counter counter)
     static const char *const names[] = {COUNTERS(COUNTER_NAME)};
     return names[counter];
 }
+
+/* The counters of one toolkit version, or of whatever else a number names. */
+struct tally {
+    uint32_t subject;
+    struct counters counters;
+    SLIST_ENTRY(tally) link;
+};
+
+SLIST_HEAD(tallies, tally);
+
+/* Adds the subject if it is new. NULL if memory runs out. */
+struct counters *tallies_get(struct tallies *tallies, uint32_t subject);
+void tallies_free(struct tallies *tallies);

@@ -51,5 +51,21 @@ void errand_start(const struct errand_type *type, struct session *session, struc
                               .admin = session->admin,
                               .frame = frame_move(frame)};
     call_begin(&errand->call, &events, session, &errand->frame);
-    store_submit(session->server->store, &errand->task);
+    store_submit_for(session->server->store, errand->uid, &errand->task);
+}
+
+void errand_answer(struct errand *errand, Kcache__DaemonMessage *message)
+{
+    if (errand->arena.failed)
+        call_fail(&errand->call, error_out_of_memory());
+    else
+        call_answer(&errand->call, message, (struct slice){0});
+}
+
+bool errand_may_act_for(struct errand *errand, uid_t uid)
+{
+    if (errand->admin || uid == errand->uid)
+        return true;
+    error_set(&errand->error, KCACHE_ERROR_DENIED, "Only an administrator may see or change another user's entries.");
+    return error_remedy(&errand->error, "Run it as root or as the daemon's user, with --admin.");
 }

@@ -30,3 +30,9 @@ struct errand_type {
 };
 
 void errand_start(const struct errand_type *type, struct session *session, struct frame *frame);
+
+/* Ends the call with a message that was built in the errand's arena. */
+void errand_answer(struct errand *errand, Kcache__DaemonMessage *message);
+
+/* Sets the errand's error if it is neither that user's nor an administrator's. */
+bool errand_may_act_for(struct errand *errand, uid_t uid);

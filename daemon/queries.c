@@ -54,7 +54,7 @@ static void answer_status(struct errand *errand)
     status.max_size = server->settings->max_size;
     status.store_problem = wire_text(store_state(server->store)->problem);
     status.admin_socket = wire_text(server->admin_listener ? listener_path(server->admin_listener) : NULL);
-    call_answer(&errand->call, &DAEMON_MESSAGE(STATUS, status, &status), (struct slice){0});
+    errand_answer(errand, &DAEMON_MESSAGE(STATUS, status, &status));
 }
 
 /* It goes by way of the store's thread, so an answer shows that the disk has not hung either. */
@@ -64,37 +64,7 @@ void query_status(struct session *session, struct frame *frame)
     errand_start(&type, session, frame);
 }
 
-static void answer_stats(struct errand *errand)
-{
-    struct server *server = errand->server;
-    const struct store_state *store = store_state(server->store);
-    const struct {
-        const char *name;
-        uint64_t value;
-    } gauges[] = {
-        {"entries", store->entries},     {"bytes", store->bytes},     {"disk_bytes", store->disk_bytes},
-        {"evictions", store->evictions}, {"damaged", store->damaged}, {"memory_bytes", store_hot(server->store)->bytes},
-    };
-    Kcache__Counter counters[COUNTER_COUNT + ARRAY_SIZE(gauges)], *list[ARRAY_SIZE(counters)];
-    for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
-        counters[i] = (Kcache__Counter)KCACHE__COUNTER__INIT;
-        counters[i].name = wire_text(i < COUNTER_COUNT ? counter_name(i) : gauges[i - COUNTER_COUNT].name);
-        counters[i].value = i < COUNTER_COUNT ? server->counters.values[i] : gauges[i - COUNTER_COUNT].value;
-        list[i] = &counters[i];
-    }
-    Kcache__Stats stats = KCACHE__STATS__INIT;
-    stats.n_counters = ARRAY_SIZE(list);
-    stats.counters = list;
-    call_answer(&errand->call, &DAEMON_MESSAGE(STATS, stats, &stats), (struct slice){0});
-}
-
-void query_stats(struct session *session, struct frame *frame)
-{
-    static const struct errand_type type = {.size = sizeof(struct errand), .answer = answer_stats};
-    errand_start(&type, session, frame);
-}
-
-static Kcache__Toolkit describe_toolkit(const struct toolkit *toolkit)
+Kcache__Toolkit describe_toolkit(const struct toolkit *toolkit)
 {
     Kcache__Toolkit message = KCACHE__TOOLKIT__INIT;
     message.path = wire_text(toolkit_path(toolkit));
@@ -112,15 +82,21 @@ static Kcache__Toolkit describe_toolkit(const struct toolkit *toolkit)
 
 void query_toolkits(struct session *session, struct frame *frame)
 {
-    const struct registry *registry = session->server->registry;
-    Kcache__Toolkit items[INSTALLS_MAX], *list[INSTALLS_MAX];
-    Kcache__Toolkits toolkits = KCACHE__TOOLKITS__INIT;
-    toolkits.n_toolkits = registry_count(registry);
-    toolkits.toolkits = list;
-    for (size_t i = 0; i < toolkits.n_toolkits; i++) {
-        items[i] = describe_toolkit(registry_at(registry, i));
+    const struct server *server = session->server;
+    struct toolkit *found[INSTALLS_MAX + MOST_GUESTS_LISTED];
+    size_t count = 0;
+    for (; count < registry_count(server->registry); count++)
+        found[count] = registry_at(server->registry, count);
+    count += guests_list(server->guests, session->admin ? NULL : session->user, found + count);
+
+    Kcache__Toolkit items[ARRAY_SIZE(found)], *list[ARRAY_SIZE(found)];
+    for (size_t i = 0; i < count; i++) {
+        items[i] = describe_toolkit(found[i]);
         list[i] = &items[i];
     }
+    Kcache__Toolkits toolkits = KCACHE__TOOLKITS__INIT;
+    toolkits.n_toolkits = count;
+    toolkits.toolkits = list;
     session_answer(session, client_message(frame)->id, &DAEMON_MESSAGE(TOOLKITS, toolkits, &toolkits),
                    (struct slice){0});
 }

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "daemon/session.h"
+#include "daemon/toolkit/toolkit.h"
 
 void query_plan(struct session *session, struct frame *frame);
 void query_status(struct session *session, struct frame *frame);
-void query_stats(struct session *session, struct frame *frame);
 void query_toolkits(struct session *session, struct frame *frame);
+
+/* It points into the toolkit. */
+Kcache__Toolkit describe_toolkit(const struct toolkit *toolkit);

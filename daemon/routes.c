@@ -1,8 +1,12 @@
 #include "daemon/routes.h"
 
+#include "daemon/admin/manage.h"
+#include "daemon/admin/stats.h"
+#include "daemon/admin/why.h"
 #include "daemon/queries.h"
 #include "daemon/request/request.h"
 #include "daemon/server.h"
+#include "daemon/toolkit/bring.h"
 
 enum {
     NEEDS_TOOLKITS = 1 << 0,
@@ -17,8 +21,12 @@ static const struct route {
     [KCACHE__CLIENT_MESSAGE__BODY_COMPILE] = {request_start, NEEDS_TOOLKITS | NEEDS_GPUS},
     [KCACHE__CLIENT_MESSAGE__BODY_PLAN] = {query_plan, NEEDS_TOOLKITS | NEEDS_GPUS},
     [KCACHE__CLIENT_MESSAGE__BODY_STATUS] = {query_status, NEEDS_TOOLKITS | NEEDS_GPUS},
-    [KCACHE__CLIENT_MESSAGE__BODY_STATS] = {query_stats, 0},
+    [KCACHE__CLIENT_MESSAGE__BODY_STATS] = {stats_serve, 0},
     [KCACHE__CLIENT_MESSAGE__BODY_TOOLKITS] = {query_toolkits, NEEDS_TOOLKITS},
+    [KCACHE__CLIENT_MESSAGE__BODY_BRING] = {bring_start, NEEDS_TOOLKITS},
+    [KCACHE__CLIENT_MESSAGE__BODY_PASSED] = {journal_serve_passed, 0},
+    [KCACHE__CLIENT_MESSAGE__BODY_MANAGE] = {manage_serve, 0},
+    [KCACHE__CLIENT_MESSAGE__BODY_WHY] = {why_serve, 0},
 };
 
 struct held_frame {

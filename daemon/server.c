@@ -35,6 +35,7 @@ static void stop(struct server *server)
         session_close(TAILQ_FIRST(&server->sessions));
 
     watch_close(&server->watch);
+    guests_close(TAKE(server->guests));
     registry_close(TAKE(server->registry));
     host_close(TAKE(server->host));
     store_close(TAKE(server->store));
@@ -102,7 +103,7 @@ static bool start(struct server *server, struct error *error)
     return (server->store = store_open(&server->loop, settings, error)) &&
            (server->job_listener = listener_open(&server->loop, settings->socket, 0666, accept_job, server, error)) &&
            listen_for_admins(server, error) && (server->registry = registry_open(server, error)) &&
-           (server->host = host_open(server, error));
+           (server->guests = guests_open(server, error)) && (server->host = host_open(server, error));
 }
 
 bool server_run(const struct settings *settings, struct error *error)
@@ -121,6 +122,7 @@ bool server_run(const struct settings *settings, struct error *error)
     uv_run(&server.loop, UV_RUN_DEFAULT);
 
     users_free(&server.users);
+    tallies_free(&server.by_version);
     uv_loop_close(&server.loop);
     return started;
 }

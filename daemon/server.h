@@ -7,6 +7,7 @@
 #include "daemon/routes.h"
 #include "daemon/settings.h"
 #include "daemon/store/store.h"
+#include "daemon/toolkit/guests.h"
 #include "daemon/toolkit/registry.h"
 
 struct server {
@@ -28,11 +29,13 @@ struct server {
 
     struct host *host;
     struct registry *registry;
+    struct guests *guests;
     struct store *store;
     struct scheduler scheduler;
     void *flights;
     struct watch watch;
     struct counters counters;
+    struct tallies by_version;
 };
 
 /* Serves until SIGTERM or SIGINT. False if it could not start. */

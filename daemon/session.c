@@ -157,6 +157,7 @@ static bool follows_up(const Kcache__ClientMessage *message)
 {
     return message->body_case == KCACHE__CLIENT_MESSAGE__BODY_FILE ||
            message->body_case == KCACHE__CLIENT_MESSAGE__BODY_PROOF ||
+           message->body_case == KCACHE__CLIENT_MESSAGE__BODY_IDENTITY ||
            message->body_case == KCACHE__CLIENT_MESSAGE__BODY_CANCEL;
 }
 

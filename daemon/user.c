@@ -3,16 +3,10 @@
 #include "common/tree.h"
 #include "daemon/server.h"
 
-static int compare_uids(const void *left, const void *right)
-{
-    uid_t a = *(const uid_t *)left, b = *(const uid_t *)right;
-    return (a > b) - (a < b);
-}
-
 struct user *user_get(struct server *server, uid_t uid)
 {
     struct users *users = &server->users;
-    struct user **known = tfind(&uid, &users->by_uid, compare_uids);
+    struct user **known = tfind(&uid, &users->by_uid, compare_u32);
     if (known)
         return *known;
 
@@ -20,7 +14,7 @@ struct user *user_get(struct server *server, uid_t uid)
     if (!user)
         return NULL;
     user->uid = uid;
-    if (!tsearch(user, &users->by_uid, compare_uids))
+    if (!tsearch(user, &users->by_uid, compare_u32))
         return NULL;
     lane_init(&user->lane, &server->rota, server->settings->user_buffer);
     share_init(&user->share);
@@ -28,8 +22,14 @@ struct user *user_get(struct server *server, uid_t uid)
     return TAKE(user);
 }
 
+static void free_user(void *user)
+{
+    journal_free(&((struct user *)user)->journal);
+    free(user);
+}
+
 void users_free(struct users *users)
 {
-    tdestroy(users->by_uid, free);
+    tdestroy(users->by_uid, free_user);
     *users = (struct users){0};
 }

@@ -1,6 +1,7 @@
 /* A user, known by the uid of its connections. Whatever the daemon holds for someone is charged here. */
 #pragma once
 
+#include "daemon/admin/journal.h"
 #include "daemon/channel.h"
 #include "daemon/counters.h"
 #include "daemon/request/scheduler.h"
@@ -15,6 +16,7 @@ struct user {
     struct share share;
     uint64_t compile_memory; /* As last weighed. */
     struct counters counters;
+    struct journal journal;
     SLIST_ENTRY(user) link;
 };
 

@@ -12,6 +12,12 @@
     X(status) \
     X(stats) \
     X(toolkits) \
+    X(list) \
+    X(show) \
+    X(why) \
+    X(evict) \
+    X(pin) \
+    X(verify) \
     /* end */
 // clang-format on
 

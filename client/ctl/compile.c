@@ -8,11 +8,8 @@
 static json_t *to_json(const kcache_result *result)
 {
     json_t *object = planned_json(result), *names = json_object();
-    for (size_t i = 0; i < result->name_count; i++) {
-        json_t *expression = output_json_text(result->names[i].expression);
-        json_object_set_new(names, json_string_value(expression), output_json_text(result->names[i].lowered));
-        json_decref(expression);
-    }
+    for (size_t i = 0; i < result->name_count; i++)
+        output_json_set(names, result->names[i].expression, output_json_text(result->names[i].lowered));
     if (result->origin != KCACHE_ORIGIN_NONE)
         json_object_update_new(
             object, json_pack("{s:s, s:s, s:O, s:o, s:I, s:I}", "cache", kcache_origin_name(result->origin), "key",

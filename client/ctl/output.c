@@ -45,6 +45,13 @@ json_t *output_json_texts(char *const *texts, size_t count)
     return list;
 }
 
+void output_json_set(json_t *object, const char *name, json_t *value)
+{
+    json_t *clean = output_json_text(name);
+    json_object_set_new(object, json_string_value(clean), value);
+    json_decref(clean);
+}
+
 enum exit_status output_json(json_t *object, enum exit_status status)
 {
     bool printed = object && json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0;
@@ -68,6 +75,17 @@ void output_text(FILE *stream, const char *text)
             fwrite(next, 1, length, stream);
             next += length;
         }
+    }
+}
+
+void output_word(FILE *stream, const char *text)
+{
+    while (*text) {
+        int length = (int)strcspn(text, "\n\t");
+        output_printf(stream, "%.*s", length, text);
+        text += length;
+        if (*text)
+            fprintf(stream, "\\x%02x", *text++);
     }
 }
 

@@ -13,12 +13,18 @@ json_t *output_json_text(const char *text);
 json_t *output_json_optional(const char *text);
 json_t *output_json_texts(char *const *texts, size_t count);
 
+/* As json_object_set_new(), with a name that need not be UTF-8. */
+void output_json_set(json_t *object, const char *name, json_t *value);
+
 /* Prints an object and drops the reference to it. Returns `status`, unless printing failed. */
 enum exit_status output_json(json_t *object, enum exit_status status);
 
 /* Writes text with its control characters, other than newline and tab, shown as escapes. */
 void output_text(FILE *stream, const char *text);
 void output_printf(FILE *stream, const char *format, ...) PRINTF_LIKE(2);
+
+/* For text that must stay on its line, such as a name in a table: newline and tab are escaped too. */
+void output_word(FILE *stream, const char *text);
 
 /* The `error` member of a failure. */
 json_t *output_json_error(const struct error *error);

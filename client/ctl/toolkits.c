@@ -1,4 +1,5 @@
 /* kcachectl toolkits */
+#include "client/ctl/admin.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/output.h"
 #include "client/lib/admin.h"
@@ -37,9 +38,11 @@ static void print(const Kcache__Toolkit *toolkit)
 
 static enum exit_status run(const struct arguments *arguments)
 {
-    CLEANUP(query_free) struct query query;
+    CLEANUP(query_free) struct query query = {0};
     struct error error;
-    const Kcache__Toolkits *toolkits = admin_toolkits(&query, arguments_value(arguments, "socket"), &error);
+    AUTO_BUF socket = {0};
+    const Kcache__Toolkits *toolkits =
+        admin_choose_socket(arguments, &socket, &error) ? admin_toolkits(&query, socket.data, &error) : NULL;
     if (!toolkits)
         return output_failure(arguments, &error);
 
@@ -60,6 +63,6 @@ const struct command toolkits_command = {
     .name = "toolkits",
     .synopsis = "[OPTION...]",
     .summary = "List the daemon's toolkits, and why any is unusable",
-    .flags = (const struct flag[]){FLAG_SOCKET, {0}},
+    .flags = (const struct flag[]){FLAG_ADMIN, FLAG_SOCKET, {0}},
     .run = run,
 };

@@ -43,11 +43,6 @@ static int compare_seen(const void *a, const void *b)
     return memcmp(a, b, offsetof(struct seen_file, number));
 }
 
-static void free_tree(void **tree)
-{
-    tdestroy(*tree, keep_item);
-}
-
 static bool send_proof(uint64_t id, const Kcache__Prove *prove, struct buf *out, struct error *error)
 {
     AUTO_ARENA arena = {0};

@@ -45,3 +45,16 @@ bool exact_compile(struct exact_toolkit *toolkit, const struct program *program,
         return false;
     return bring(toolkit, error) && ask(&toolkit->digest, program, reply, error);
 }
+
+void exact_note_passed(const char *name, const char *reason)
+{
+    Kcache__Passed passed = KCACHE__PASSED__INIT;
+    passed.name = wire_text(name);
+    passed.reason = wire_text(reason);
+    CLEANUP(query_free)
+    struct query query = {.message = CLIENT_MESSAGE(PASSED, passed, &passed),
+                          .expected = KCACHE__DAEMON_MESSAGE__BODY_DONE,
+                          .can_do_without = true};
+    struct error ignored;
+    query_run(&query, &ignored);
+}

@@ -16,3 +16,6 @@ struct exact_toolkit {
  */
 bool exact_compile(struct exact_toolkit *toolkit, const struct program *program, struct frame *reply,
                    struct error *error);
+
+/* Tells the daemon, if it can be reached, that a compile was left to the program's own NVRTC. `name` may be NULL. */
+void exact_note_passed(const char *name, const char *reason);

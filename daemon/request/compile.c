@@ -167,7 +167,7 @@ static void on_worker_ready(void *owner, const Kcache__Ready *ready)
     error_set(&error, KCACHE_ERROR_UNAVAILABLE, "The daemon can no longer load its toolkit. %s", ready->problem);
     error_remedy(&error, "Try again.");
     if (ready->may_pass)
-        registry_suspect(compile->request->server->registry);
+        toolkit_suspect(compile->request->toolkit);
     request_fail(compile->request, &error);
 }
 

@@ -68,6 +68,7 @@ static void land(struct request *request, struct entry *entry)
         entry->compile_ms = (uint32_t)compile_ran_ms(compile);
         request_ref(request);
         reply_write(request, entry, KCACHE_ORIGIN_MISS);
+        journal_note_if_unstored(request, entry);
 
         /* Files that were overwritten in place may have changed under the worker. */
         if (!request->toolkit->retired)

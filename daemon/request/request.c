@@ -31,8 +31,9 @@ static struct toolkit *find_exact(struct request *request, struct error *error)
 {
     struct digest digest;
     struct toolkit *toolkit = NULL;
-    if (bytes_of_wire(&digest, sizeof digest, request_message(request)->exact_toolkit))
-        toolkit = registry_find(request->server->registry, &digest);
+    if (bytes_of_wire(&digest, sizeof digest, request_message(request)->exact_toolkit) &&
+        !(toolkit = registry_find(request->server->registry, &digest)))
+        toolkit = guests_find_toolkit(request->server->guests, &digest);
     if (!toolkit)
         error_set(error, KCACHE_ERROR_INCOMPATIBLE, "The daemon does not have the toolkit that the request names.");
     return toolkit;
@@ -102,8 +103,9 @@ static bool on_admit(struct call *call, const struct frame *frame)
     struct request *request = CONTAINER_OF(call, struct request, call);
     struct error error;
     error_set(&error, KCACHE_ERROR_PROTOCOL, "The client answered a question that was not asked.");
-    bool is_file = client_message(frame)->body_case == KCACHE__CLIENT_MESSAGE__BODY_FILE;
-    if (is_file ? compile_admit_file(request, frame, &error) : proof_is_due(request) && frame->payload_size == 0)
+    Kcache__ClientMessage__BodyCase body = client_message(frame)->body_case;
+    if ((body == KCACHE__CLIENT_MESSAGE__BODY_FILE && compile_admit_file(request, frame, &error)) ||
+        (body == KCACHE__CLIENT_MESSAGE__BODY_PROOF && proof_is_due(request) && frame->payload_size == 0))
         return true;
     request_fail(request, &error);
     return false;
@@ -161,8 +163,8 @@ void request_count(struct request *request, enum counter counter, uint64_t amoun
 {
     request->server->counters.values[counter] += amount;
     request->user->counters.values[counter] += amount;
-    if (request->toolkit)
-        request->toolkit->counters.values[counter] += amount;
+    if (request->toolkit && request->toolkit->counters)
+        request->toolkit->counters->values[counter] += amount;
 }
 
 void request_fail(struct request *request, const struct error *error)

@@ -29,6 +29,14 @@ struct store_limits {
     uint64_t toolkit_bytes; /* Taken by brought toolkits, out of max_size. */
 };
 
+/* Why holds are being dropped. The numbers are stored. */
+enum loss_cause {
+    LOSS_FOR_ROOM = 0,
+    LOSS_BY_COMMAND = 1,
+    LOSS_EXPIRED = 2,
+    LOSS_DAMAGED = 3,
+};
+
 struct database {
     sqlite3 *handle; /* NULL while there is no file. */
     const char *path;
@@ -39,6 +47,7 @@ struct database {
     void *statements;
 
     int failure;
+    enum loss_cause loss_cause; /* Set it before a delete. */
     bool writing;
     bool storing;   /* This round adds an entry, so its success shows that there is no problem. */
     bool shrinking; /* This round frees the last pages, which leave the file at the next checkpoint. */

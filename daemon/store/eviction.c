@@ -19,6 +19,7 @@ double eviction_worth(double floor, uint64_t compile_ms, uint64_t size, uint64_t
 static bool drop_hold(struct database *database, int64_t entry, int64_t uid)
 {
     database->state.evictions++;
+    database->loss_cause = LOSS_FOR_ROOM;
     return SQL_RUN(database, "DELETE FROM holds WHERE entry = ?1 AND uid = ?2", SQL_INT(entry), SQL_INT(uid)) > 0;
 }
 
@@ -45,6 +46,7 @@ static bool evict_forgotten(struct database *database)
 
 static bool drop_expired(struct database *database)
 {
+    database->loss_cause = LOSS_EXPIRED;
     return SQL_RUN(database, "DELETE FROM entries WHERE id IN (SELECT id FROM entries WHERE expires <= ?1 LIMIT ?2)",
                    SQL_INT(time(NULL)), SQL_INT(BATCH)) > 0;
 }
@@ -71,7 +73,7 @@ bool eviction_make_room(struct database *database, uid_t uid, uint64_t size)
     const struct store_limits *limits = &database->limits;
     const uint64_t deadline = monotonic_ms() + PATIENCE_MS;
     const uint64_t in_pages = size + size / 64 + 16 * KIB;
-    if (size > limits->max_size / 4 || size > limits->user_size)
+    if (size > eviction_largest_entry(limits->max_size, limits->user_size))
         return false;
     while (limits->user_size < limits->max_size && bytes_of(database, uid) + size > limits->user_size)
         if (!evict_from(database, uid) || monotonic_ms() > deadline)

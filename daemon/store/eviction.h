@@ -12,6 +12,11 @@
 
 #include "daemon/store/database.h"
 
+static inline uint64_t eviction_largest_entry(uint64_t max_size, uint64_t user_size)
+{
+    return MIN(max_size / 4, user_size);
+}
+
 double eviction_worth(double floor, uint64_t compile_ms, uint64_t size, uint64_t hits);
 
 /* False if the entry is not to be stored: it is too large, or pins leave no room. */

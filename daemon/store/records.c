@@ -1,5 +1,7 @@
 #include "daemon/store/records.h"
 
+#include "common/options.h"
+#include "common/wire.h"
 #include "daemon/log.h"
 #include "daemon/store/eviction.h"
 #include "daemon/store/sql.h"
@@ -71,12 +73,32 @@ struct entry *records_find_entry(struct database *database, const struct digest 
         log_warning("The entry %.12s is damaged, and is dropped.", digest_hex(key).text);
         database->state.damaged++;
     }
+    database->loss_cause = entry ? LOSS_EXPIRED : LOSS_DAMAGED;
     entry_unref(entry);
     int64_t id = sqlite3_column_int64(row, COLUMN_ID);
     sqlite3_reset(row);
     database_begin_writing(database);
     SQL_RUN(database, "DELETE FROM entries WHERE id = ?1", SQL_INT(id));
     return NULL;
+}
+
+struct shape *records_find_shape(struct database *database, const struct digest *digest)
+{
+    sqlite3_stmt *row = SQL_ROW(database, "SELECT paths FROM shapes WHERE digest = ?1", SQL_DIGEST(digest));
+    size_t size = 0;
+    const char *paths = row ? sql_bytes(database, row, 0, &size) : NULL;
+    struct shape *shape = size ? shape_new(paths, size) : NULL;
+    if (shape && !digest_equal(&shape->digest, digest))
+        shape_unref(TAKE(shape));
+    return shape;
+}
+
+const Kcache__Inputs *records_unpack_inputs(struct arena *arena, const void *packed, size_t size)
+{
+    static const Kcache__Inputs unknown = KCACHE__INPUTS__INIT;
+    struct error ignored;
+    const Kcache__Inputs *inputs = message_unpack(&kcache__inputs__descriptor, arena, packed, size, &ignored);
+    return inputs ? inputs : &unknown;
 }
 
 void records_find_shapes(struct database *database, const struct digest *request, uid_t uid, struct findings *findings)
@@ -88,14 +110,8 @@ void records_find_shapes(struct database *database, const struct digest *request
                                   SQL_DIGEST(request), SQL_INT(uid), SQL_INT(MOST_SHAPES));
     while (findings->shape_count < MOST_SHAPES && sql_next(database, row)) {
         struct digest digest = sql_digest(row, 0);
-        sqlite3_stmt *paths = SQL_ROW(database, "SELECT paths FROM shapes WHERE digest = ?1", SQL_DIGEST(&digest));
-        size_t size = 0;
-        const char *bytes = paths ? sql_bytes(database, paths, 0, &size) : NULL;
-        struct shape *shape = size ? shape_new(bytes, size) : NULL;
-        if (shape && digest_equal(&shape->digest, &digest))
-            findings->shapes[findings->shape_count++] = shape;
-        else
-            shape_unref(shape);
+        findings->shapes[findings->shape_count] = records_find_shape(database, &digest);
+        findings->shape_count += findings->shapes[findings->shape_count] != NULL;
     }
 }
 
@@ -107,19 +123,12 @@ void findings_free(struct findings *findings)
     *findings = (struct findings){0};
 }
 
-static int64_t now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 static void note_manifest(struct database *database, const struct digest *key, uid_t uid)
 {
     if (SQL_RUN(database,
                 "INSERT INTO manifests SELECT request, ?2, shape, private, ?3 FROM entries"
                 "  WHERE key = ?1 AND shape IS NOT NULL ON CONFLICT (request, uid, shape) DO UPDATE SET used = ?3",
-                SQL_DIGEST(key), SQL_INT(uid), SQL_INT(now_us())))
+                SQL_DIGEST(key), SQL_INT(uid), SQL_INT(realtime_us())))
         SQL_RUN(database,
                 "DELETE FROM manifests WHERE request = (SELECT request FROM entries WHERE key = ?1) AND uid = ?2"
                 "  AND shape IN (SELECT shape FROM manifests WHERE uid = ?2"
@@ -127,7 +136,7 @@ static void note_manifest(struct database *database, const struct digest *key, u
                 SQL_DIGEST(key), SQL_INT(uid), SQL_INT(SHAPES_PER_USER));
 }
 
-void records_touch(struct database *database, const struct digest *key, uid_t uid, uint64_t hits)
+void records_touch(struct database *database, const struct digest *key, uid_t uid, uint64_t hits, int64_t taken_us)
 {
     database_begin_writing(database);
     sqlite3_stmt *row = SQL_ROW(database,
@@ -140,21 +149,37 @@ void records_touch(struct database *database, const struct digest *key, uid_t ui
     hits += (uint64_t)sqlite3_column_int64(row, 3);
     double worth = eviction_worth(sqlite3_column_double(row, 4), (uint64_t)sqlite3_column_int64(row, 2), size, hits);
     SQL_RUN(database,
-            "INSERT INTO holds (entry, uid, size, used, hits, worth) VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+            "INSERT INTO holds (entry, uid, size, used, hits, worth, taken) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)"
             "  ON CONFLICT (entry, uid) DO UPDATE SET used = ?4, hits = ?5, worth = ?6",
             SQL_INT(sqlite3_column_int64(row, 0)), SQL_INT(uid), SQL_INT(size), SQL_INT(time(NULL)), SQL_INT(hits),
-            SQL_REAL(worth));
+            SQL_REAL(worth), SQL_INT(taken_us));
     note_manifest(database, key, uid);
+}
+
+static const char *arch_option(const Kcache__Inputs *inputs)
+{
+    const struct strings words = strings_of_wire(inputs->options, inputs->n_options);
+    const char *arch = "";
+    struct option option;
+    for (size_t index = 0; options_next(&words, &index, &option);)
+        if (option.role == OPTION_ARCH && option.value)
+            arch = option.value;
+    return arch;
 }
 
 static void insert(struct database *database, const struct record *record, const struct buf *outcome, uint64_t size)
 {
     const struct entry *entry = record->entry;
     const struct digest *shape = record->shape ? &record->shape->digest : NULL;
-    SQL_RUN(database, "INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, nullif(?10, 0))",
+    AUTO_ARENA arena = {0};
+    const Kcache__Inputs *inputs = records_unpack_inputs(&arena, record->inputs.data, record->inputs.size);
+    SQL_RUN(database,
+            "INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, nullif(?10, 0), substr(?11, -200), "
+            "substr(?12, 1, 20), ?13)",
             SQL_DIGEST(&entry->key), SQL_DIGEST(&record->request), SQL_DIGEST(shape), SQL_INT(record->is_private),
             SQL_DIGEST(&record->toolkit), SQL_INT(record->toolkit_version), SQL_INT(size), SQL_INT(entry->compile_ms),
-            SQL_INT(time(NULL)), SQL_INT(entry->expires));
+            SQL_INT(time(NULL)), SQL_INT(entry->expires), SQL_TEXT(path_base(inputs->name)),
+            SQL_TEXT(arch_option(inputs)), SQL_BLOB(inputs->source.data, inputs->source.len));
     if (database->failure)
         return;
     int64_t id = sqlite3_last_insert_rowid(database->handle);
@@ -186,5 +211,8 @@ void records_put(struct database *database, const struct record *record)
         SQL_RUN(database,
                 "INSERT INTO shapes VALUES (?1, ?2) ON CONFLICT (digest) DO UPDATE SET paths = ?2 WHERE paths != ?2",
                 SQL_DIGEST(&shape->digest), SQL_BLOB(shape->paths, shape->size));
-    records_touch(database, &entry->key, record->uid, 0);
+    int64_t now_us = realtime_us();
+    records_touch(database, &entry->key, record->uid, 0, now_us);
+    SQL_RUN(database, "UPDATE holds SET missed = ?3 WHERE entry = (SELECT id FROM entries WHERE key = ?1) AND uid = ?2",
+            SQL_DIGEST(&entry->key), SQL_INT(record->uid), SQL_INT(now_us));
 }

@@ -4,6 +4,7 @@
 #include "daemon/request/manifest.h"
 #include "daemon/store/database.h"
 #include "daemon/store/entry.h"
+#include "proto/store.pb-c.h"
 
 /* One user keeps this many shapes for a request, and is offered twice as many. */
 #define SHAPES_PER_USER 8
@@ -29,6 +30,12 @@ struct record {
 /* NULL if there is none. One that is damaged or has expired is dropped. */
 struct entry *records_find_entry(struct database *database, const struct digest *key);
 
+/* NULL if it is missing or damaged. */
+struct shape *records_find_shape(struct database *database, const struct digest *digest);
+
+/* Inputs only inform, so what cannot be read comes back empty. */
+const Kcache__Inputs *records_unpack_inputs(struct arena *arena, const void *packed, size_t size);
+
 /* The user's own first, then those that most others use. */
 void records_find_shapes(struct database *database, const struct digest *request, uid_t uid, struct findings *findings);
 
@@ -36,6 +43,6 @@ void records_find_shapes(struct database *database, const struct digest *request
 void records_put(struct database *database, const struct record *record);
 
 /* Notes that a user was served an entry, and so holds it. */
-void records_touch(struct database *database, const struct digest *key, uid_t uid, uint64_t hits);
+void records_touch(struct database *database, const struct digest *key, uid_t uid, uint64_t hits, int64_t taken_us);
 
 void findings_free(struct findings *findings);

@@ -2,6 +2,60 @@
 
 #include <errno.h>
 
+#include "common/tree.h"
+
+#define TASKS_PER_USER 4
+
+/* Holds one user's tasks back, so that another's wait for a few of them and not for thousands. */
+struct turnstile {
+    uid_t uid;
+    size_t inside;
+    struct tasks outside;
+};
+
+void runner_submit(struct runner *runner, struct task *task, const struct store_limits *limits)
+{
+    pthread_mutex_lock(&runner->lock);
+    if (limits)
+        runner->limits = *limits;
+    STAILQ_INSERT_TAIL(&runner->waiting, task, link);
+    pthread_mutex_unlock(&runner->lock);
+    pthread_cond_signal(&runner->changed);
+}
+
+static void let_in(struct runner *runner, struct turnstile *turnstile)
+{
+    for (struct task *task; turnstile->inside < TASKS_PER_USER && (task = STAILQ_FIRST(&turnstile->outside));) {
+        STAILQ_REMOVE_HEAD(&turnstile->outside, link);
+        turnstile->inside++;
+        runner_submit(runner, task, NULL);
+    }
+}
+
+static void free_turnstile(void *item)
+{
+    struct turnstile *turnstile = item;
+    for (struct task *task; (task = STAILQ_FIRST(&turnstile->outside));) {
+        STAILQ_REMOVE_HEAD(&turnstile->outside, link);
+        task->failed = true;
+        task->done(task);
+    }
+    free(turnstile);
+}
+
+static struct turnstile *find_turnstile(struct runner *runner, uid_t uid)
+{
+    struct turnstile **known = tfind(&uid, &runner->turnstiles, compare_u32);
+    if (known)
+        return *known;
+    AUTO_FREE struct turnstile *turnstile = malloc(sizeof *turnstile);
+    if (!turnstile)
+        return NULL;
+    *turnstile = (struct turnstile){.uid = uid};
+    STAILQ_INIT(&turnstile->outside);
+    return tsearch(turnstile, &runner->turnstiles, compare_u32) ? TAKE(turnstile) : NULL;
+}
+
 /* Called with the lock, which it lets go of meanwhile. */
 static void run_round(struct runner *runner, struct task *task)
 {
@@ -68,6 +122,10 @@ static void on_wake(uv_async_t *wake)
 
     for (struct task *task = STAILQ_FIRST(&ended), *next; task; task = next) {
         next = STAILQ_NEXT(task, link);
+        if (task->turnstile && !runner->stopping) {
+            task->turnstile->inside--;
+            let_in(runner, task->turnstile);
+        }
         task->done(task);
     }
     /* Last, since a task may just have read one of them, and made it hot. */
@@ -89,13 +147,15 @@ bool runner_start(struct runner *runner, uv_loop_t *loop, const char *folder, st
     return true;
 }
 
-void runner_submit(struct runner *runner, struct task *task, const struct store_limits *limits)
+void runner_submit_for(struct runner *runner, uid_t uid, struct task *task)
 {
-    pthread_mutex_lock(&runner->lock);
-    runner->limits = *limits;
-    STAILQ_INSERT_TAIL(&runner->waiting, task, link);
-    pthread_mutex_unlock(&runner->lock);
-    pthread_cond_signal(&runner->changed);
+    task->turnstile = find_turnstile(runner, uid);
+    if (!task->turnstile) {
+        runner_submit(runner, task, NULL);
+        return;
+    }
+    STAILQ_INSERT_TAIL(&task->turnstile->outside, task, link);
+    let_in(runner, task->turnstile);
 }
 
 uint64_t runner_busy_ms(struct runner *runner)
@@ -115,6 +175,7 @@ void runner_stop(struct runner *runner, uv_close_cb closed)
     pthread_join(runner->thread, NULL);
 
     on_wake(&runner->wake);
+    tdestroy(runner->turnstiles, free_turnstile);
     database_free(&runner->database);
     uv_close((uv_handle_t *)&runner->wake, closed);
 }

@@ -13,6 +13,7 @@ struct runner {
     struct database database; /* The thread's alone. */
     struct hot *hot;
     struct store_state state; /* The loop's copy. */
+    void *turnstiles;         /* The loop's, by uid. */
 
     pthread_mutex_t lock; /* For all that follows. */
     pthread_cond_t changed;
@@ -28,7 +29,9 @@ struct runner {
 /* Entries that leave the disk are dropped from `hot` too. */
 bool runner_start(struct runner *runner, uv_loop_t *loop, const char *folder, struct hot *hot, struct error *error);
 
+/* `limits` is NULL to keep the last ones. */
 void runner_submit(struct runner *runner, struct task *task, const struct store_limits *limits);
+void runner_submit_for(struct runner *runner, uid_t uid, struct task *task);
 uint64_t runner_busy_ms(struct runner *runner);
 
 /* Blocks until every task has had one more round, and calls them back. Then it closes `wake`. */

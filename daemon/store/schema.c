@@ -9,7 +9,8 @@ static const char *const steps[SCHEMA_VERSION] = {
     /* `shape` is NULL for a compile that looked for no file. `size` is what its holders are charged. */
     "CREATE TABLE entries (id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, request BLOB NOT NULL, shape BLOB,"
     "  private INT NOT NULL, toolkit BLOB NOT NULL, toolkit_version INT NOT NULL, size INT NOT NULL,"
-    "  compile_ms INT NOT NULL, created INT NOT NULL, expires INT);"
+    "  compile_ms INT NOT NULL, created INT NOT NULL, expires INT, name TEXT NOT NULL, arch TEXT NOT NULL,"
+    "  source BLOB);"
     "CREATE INDEX entries_by_shape ON entries (request, shape) WHERE shape IS NOT NULL;"
     "CREATE INDEX entries_by_expiry ON entries (expires) WHERE expires IS NOT NULL;"
 
@@ -23,15 +24,27 @@ static const char *const steps[SCHEMA_VERSION] = {
     "  PRIMARY KEY (request, uid, shape)) WITHOUT ROWID;"
     "CREATE INDEX manifests_by_shape ON manifests (shape);"
 
-    /* A hold is one user's reference to an entry, which lives while anyone holds it. */
+    /*
+     * A hold is one user's reference to an entry, which lives while anyone holds it. Times are in seconds, but `taken`
+     * and `missed`, the last time that it was made for this user, are in microseconds, as in `manifests` and `losses`.
+     */
     "CREATE TABLE holds (entry INT, uid INT, size INT NOT NULL, used INT NOT NULL, hits INT NOT NULL,"
-    "  worth REAL NOT NULL, pinned INT NOT NULL DEFAULT 0, PRIMARY KEY (entry, uid)) WITHOUT ROWID;"
+    "  worth REAL NOT NULL, pinned INT NOT NULL DEFAULT 0, taken INT NOT NULL DEFAULT 0, missed INT,"
+    "  PRIMARY KEY (entry, uid)) WITHOUT ROWID;"
     "CREATE INDEX holds_by_worth ON holds (uid, pinned, worth);"
     "CREATE INDEX holds_by_use ON holds (uid, used);"
 
     "CREATE TABLE users (uid INTEGER PRIMARY KEY, entries INT NOT NULL DEFAULT 0, bytes INT NOT NULL DEFAULT 0,"
-    "  pinned_bytes INT NOT NULL DEFAULT 0, floor REAL NOT NULL DEFAULT 0);"
+    "  pinned_bytes INT NOT NULL DEFAULT 0, floor REAL NOT NULL DEFAULT 0, losses INT NOT NULL DEFAULT 0);"
     "CREATE TABLE toolkits (digest BLOB PRIMARY KEY, version INT NOT NULL, entries INT NOT NULL, bytes INT NOT NULL)"
+    "  WITHOUT ROWID;"
+
+    /* Each user's latest holds that were dropped, as a ring. */
+    "CREATE TABLE losses (uid INT, slot INT, key BLOB NOT NULL, time INT NOT NULL, cause INT NOT NULL,"
+    "  PRIMARY KEY (uid, slot)) WITHOUT ROWID;"
+
+    /* Which toolkit a user's libraries were, by the digest of their stamps. */
+    "CREATE TABLE claims (uid INT, stamps BLOB, toolkit BLOB NOT NULL, used INT NOT NULL, PRIMARY KEY (uid, stamps))"
     "  WITHOUT ROWID;",
 };
 
@@ -45,7 +58,9 @@ static const char triggers[] =
     "  UPDATE users SET pinned_bytes = pinned_bytes + (new.pinned - old.pinned) * new.size WHERE uid = new.uid;"
     "END;"
     "CREATE TEMP TRIGGER hold_dropped AFTER DELETE ON holds BEGIN"
-    "  UPDATE users SET entries = entries - 1, bytes = bytes - old.size,"
+    "  REPLACE INTO losses SELECT uid, losses % loss_slots(), key, now_us(), loss_cause() FROM users, entries"
+    "    WHERE uid = old.uid AND id = old.entry;"
+    "  UPDATE users SET entries = entries - 1, bytes = bytes - old.size, losses = losses + 1,"
     "    pinned_bytes = pinned_bytes - old.pinned * old.size WHERE uid = old.uid;"
     "  DELETE FROM entries WHERE id = old.entry AND NOT EXISTS (SELECT 1 FROM holds WHERE entry = old.entry);"
     "END;"
@@ -55,6 +70,8 @@ static const char triggers[] =
     "END;"
     "CREATE TEMP TRIGGER entry_dropped AFTER DELETE ON entries BEGIN"
     "  SELECT note_dropped(old.key);"
+    "  REPLACE INTO losses SELECT uid, losses % loss_slots(), old.key, now_us(), loss_cause()"
+    "    FROM holds JOIN users USING (uid) WHERE entry = old.id;"
     "  DELETE FROM holds WHERE entry = old.id;"
     "  DELETE FROM contents WHERE entry = old.id;"
     "  DELETE FROM inputs WHERE entry = old.id;"
@@ -76,6 +93,40 @@ static void note_dropped(sqlite3_context *context, int count, sqlite3_value **ar
         buf_append(&database->dropped, key, DIGEST_SIZE);
 }
 
+static void get_now_us(sqlite3_context *context, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    (void)arguments;
+    sqlite3_result_int64(context, realtime_us());
+}
+
+static void get_loss_cause(sqlite3_context *context, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    (void)arguments;
+    sqlite3_result_int(context, (int)((const struct database *)sqlite3_user_data(context))->loss_cause);
+}
+
+/* No one is charged for these rows, so a small store keeps few. */
+static void get_loss_slots(sqlite3_context *context, int count, sqlite3_value **arguments)
+{
+    (void)count;
+    (void)arguments;
+    const struct database *database = sqlite3_user_data(context);
+    sqlite3_result_int(context, (int)MIN(MAX(database->limits.max_size / (8 * KIB), 32), 4096));
+}
+
+static const struct {
+    const char *name;
+    int argument_count;
+    void (*call)(sqlite3_context *context, int count, sqlite3_value **arguments);
+} functions[] = {
+    {"note_dropped", 1, note_dropped},
+    {"now_us", 0, get_now_us},
+    {"loss_cause", 0, get_loss_cause},
+    {"loss_slots", 0, get_loss_slots},
+};
+
 void schema_apply(struct database *database, int version)
 {
     for (; version < SCHEMA_VERSION; version++) {
@@ -85,7 +136,8 @@ void schema_apply(struct database *database, int version)
         sql_script(database, steps[version]);
         sql_script(database, finish);
     }
-    sql_check(database, sqlite3_create_function(database->handle, "note_dropped", 1, SQLITE_UTF8, database,
-                                                note_dropped, NULL, NULL));
+    for (size_t i = 0; i < ARRAY_SIZE(functions); i++)
+        sql_check(database, sqlite3_create_function(database->handle, functions[i].name, functions[i].argument_count,
+                                                    SQLITE_UTF8, database, functions[i].call, NULL, NULL));
     sql_script(database, triggers);
 }

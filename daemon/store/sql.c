@@ -102,6 +102,12 @@ const void *sql_bytes(struct database *database, sqlite3_stmt *row, int column, 
     return bytes ? bytes : "";
 }
 
+const char *sql_text(struct arena *arena, sqlite3_stmt *row, int column)
+{
+    const char *text = (const char *)sqlite3_column_text(row, column);
+    return text ? arena_strdup(arena, text) : "";
+}
+
 struct digest sql_digest(sqlite3_stmt *row, int column)
 {
     struct digest digest = {0};

@@ -47,6 +47,8 @@ bool sql_check(struct database *database, int result);
 /* Never NULL. It lasts until the statement moves on. */
 const void *sql_bytes(struct database *database, sqlite3_stmt *row, int column, size_t *size);
 
+const char *sql_text(struct arena *arena, sqlite3_stmt *row, int column);
+
 /* Zero if the column holds no digest. */
 struct digest sql_digest(sqlite3_stmt *row, int column);
 

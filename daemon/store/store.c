@@ -18,6 +18,7 @@ struct touch {
     struct digest key;
     uint64_t uid;
     uint64_t hits;
+    int64_t first_us;
 };
 
 struct touches {
@@ -51,7 +52,7 @@ static bool write_touches(struct task *task, struct database *database)
 {
     const struct touches *touches = CONTAINER_OF(task, struct touches, task);
     for (const struct touch *touch = touches->items; touch < touches->items + touches->count; touch++)
-        records_touch(database, &touch->key, (uid_t)touch->uid, touch->hits);
+        records_touch(database, &touch->key, (uid_t)touch->uid, touch->hits, touch->first_us);
     return false;
 }
 
@@ -85,7 +86,8 @@ void store_touch(struct store *store, const struct entry *entry, uid_t uid)
     struct touch **known = tsearch(fresh, &touches->tree, compare_touches);
     if (!known)
         return;
-    (*known)->hits++;
+    if ((*known)->hits++ == 0)
+        fresh->first_us = realtime_us();
     if (*known == fresh && ++touches->count == TOUCHES_PER_BATCH)
         flush_touches(store);
 }
@@ -94,6 +96,12 @@ void store_submit(struct store *store, struct task *task)
 {
     flush_touches(store);
     enqueue(store, task);
+}
+
+void store_submit_for(struct store *store, uid_t uid, struct task *task)
+{
+    flush_touches(store);
+    runner_submit_for(&store->runner, uid, task);
 }
 
 struct find {
@@ -139,7 +147,7 @@ bool store_find(struct store *store, const struct digest *key, uid_t uid, bool w
                           .with_shapes = with_shapes,
                           .found = found,
                           .owner = owner};
-    enqueue(store, &find->task);
+    runner_submit_for(&store->runner, uid, &find->task);
     return true;
 }
 

@@ -50,10 +50,14 @@ struct task {
     void (*done)(struct task *task);
 
     bool failed; /* The last round had no effect. */
+    struct turnstile *turnstile;
     STAILQ_ENTRY(task) link;
 };
 
 void store_submit(struct store *store, struct task *task);
+
+/* For a task that a user can ask for at will. Only a few of one user's are queued at a time, and the rest held back. */
+void store_submit_for(struct store *store, uid_t uid, struct task *task);
 
 /* Starts the upkeep now, instead of within the minute. */
 void store_tidy(struct store *store);

@@ -29,6 +29,7 @@ static void publish(struct toolkit *toolkit, const struct probe *probe)
     toolkit->probed = true;
     toolkit->facts = probe->facts;
     toolkit->digest = probe->digest;
+    toolkit->counters = tallies_get(&toolkit->server->by_version, (uint32_t)toolkit->facts.version);
     snprintf(toolkit->problem, sizeof toolkit->problem, "%.500s", error->message);
     bool may_pass = error->code && error->code != KCACHE_ERROR_INCOMPATIBLE;
     toolkit->retry_ms = may_pass ? monotonic_ms() + (news ? RETRY_AFTER_MS / 10 : RETRY_AFTER_MS) : 0;
@@ -154,6 +155,13 @@ struct toolkit *toolkit_open(struct server *server, const struct install *instal
         return toolkit;
     toolkit_unref(toolkit);
     return NULL;
+}
+
+void toolkit_suspect(struct toolkit *toolkit)
+{
+    toolkit->is_suspect = true;
+    if (!toolkit->is_guest)
+        registry_suspect(toolkit->server->registry);
 }
 
 void toolkit_tick(struct toolkit *toolkit, bool keep_warm)

@@ -26,10 +26,12 @@ struct toolkit {
     struct nvrtc_facts facts;
     char problem[512]; /* Why it cannot be used, or empty. */
 
+    bool is_guest; /* A user brought it. */
+    bool is_suspect;
     bool retired;
     struct index *index;
     struct pool pool;
-    struct counters counters;
+    struct counters *counters; /* Of all toolkits of its version. May be NULL. */
     struct probe *probe;
     uint64_t retry_ms; /* When to probe again after a failure that may pass, or 0. */
     void (*on_probed)(void *owner, struct toolkit *toolkit);
@@ -44,6 +46,9 @@ struct toolkit {
 struct toolkit *toolkit_open(struct server *server, const struct install *install, const struct stamp *stamps,
                              const struct digest *digest, void (*on_probed)(void *owner, struct toolkit *toolkit),
                              void *owner);
+
+/* Says that its files seem to have changed. */
+void toolkit_suspect(struct toolkit *toolkit);
 
 /* Call it about once a second. */
 void toolkit_tick(struct toolkit *toolkit, bool keep_warm);

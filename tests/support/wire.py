@@ -1,6 +1,7 @@
 """The protocol spoken by hand, with none of the project's code but proto/kcache.proto."""
 
 import functools
+import os
 import socket
 import struct
 
@@ -126,3 +127,12 @@ class FakeDaemon:
         connection.expect("hello")
         connection.send(frame(sender="Daemon", welcome={"version": 1}))
         return connection, connection.receive().id
+
+
+def connect_as(user, daemon):
+    """The kernel notes who connects, and does not ask again."""
+    os.seteuid(user)
+    try:
+        return connect(daemon)
+    finally:
+        os.seteuid(0)
