@@ -11,7 +11,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 
 pkg = $(shell $(PKG_CONFIG) $(1) $(2) 2>/dev/null)
-DAEMON_PACKAGES := libuv sqlite3
+DAEMON_PACKAGES := libuv sqlite3 inih
 WORKER_PACKAGES := libseccomp
 CTL_PACKAGES := jansson libarchive libzstd liblz4
 PACKAGES := libprotobuf-c nettle $(DAEMON_PACKAGES) $(WORKER_PACKAGES) $(CTL_PACKAGES)

@@ -93,3 +93,11 @@ void own_runtime_folder(struct buf *path)
     else
         buf_printf(path, TMP_RUNTIME_FOLDER, (unsigned)geteuid());
 }
+
+void own_store_folder(struct buf *path)
+{
+    if (access("/var/tmp", W_OK | X_OK) == 0)
+        buf_printf(path, "/var/tmp/kcache-%u", (unsigned)geteuid());
+    else
+        buf_printf(path, "/tmp/kcache-store-%u", (unsigned)geteuid());
+}

@@ -11,6 +11,7 @@
 #define HEARTBEAT_MS 1000
 
 #define SOCKET_NAME "kcache.sock"
+#define ADMIN_SOCKET_NAME "admin.sock"
 #define SYSTEM_SOCKET "/run/kcache/" SOCKET_NAME
 
 /* protobuf-c has no const fields, but it only reads a message that it packs. */
@@ -93,3 +94,6 @@ bool program_split_payload(struct program *program, struct arena *arena, const c
 /* The folder of this user's own daemon: $XDG_RUNTIME_DIR/kcache, else the one in /tmp. */
 #define TMP_RUNTIME_FOLDER "/tmp/kcache-%u"
 void own_runtime_folder(struct buf *path);
+
+/* Where its store is by default: on the node's own disk, since a home may be on NFS and shared between nodes. */
+void own_store_folder(struct buf *path);

@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "common/socket.h"
 #include "common/wire.h"
@@ -19,7 +20,7 @@ struct listener {
     uv_poll_t poll;
     uv_timer_t pause;
     int fd;
-    int lock;
+    int lock; /* -1 for an adopted socket. */
     char path[PATH_MAX];
     listener_accept *accept;
     void *owner;
@@ -98,11 +99,11 @@ static bool remove_stale(const char *path, struct error *error)
     return unlink(path) == 0 || error_errno(error, KCACHE_ERROR_IO, "Cannot replace the stale socket %s", path);
 }
 
-static bool bind_and_listen(struct listener *listener, uv_loop_t *loop, mode_t mode, struct error *error)
+static bool bind_and_listen(struct listener *listener, mode_t mode, struct error *error)
 {
     listener->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (listener->fd < 0 || socket_bind(listener->fd, listener->path) != 0 || chmod(listener->path, mode) != 0 ||
-        listen(listener->fd, BACKLOG) != 0 || (errno = -uv_poll_init(loop, &listener->poll, listener->fd)) != 0)
+        listen(listener->fd, BACKLOG) != 0)
         return error_errno(error, KCACHE_ERROR_IO, "Cannot listen on %s", listener->path);
     return true;
 }
@@ -114,23 +115,63 @@ static void release(struct listener *listener)
     free(listener);
 }
 
-struct listener *listener_open(uv_loop_t *loop, const char *path, mode_t mode, listener_accept *accept, void *owner,
-                               struct error *error)
+static struct listener *create(int fd, listener_accept *accept, void *owner, struct error *error)
 {
     struct listener *listener = malloc(sizeof *listener);
-    if (!listener) {
+    if (listener)
+        *listener = (struct listener){.fd = fd, .lock = -1, .accept = accept, .owner = owner};
+    else
         error_no_memory(error);
-        return NULL;
-    }
-    *listener = (struct listener){.fd = -1, .lock = -1, .accept = accept, .owner = owner};
-    if (!prepare_folder(listener, path, error) || !take_lock(listener, error) || !remove_stale(listener->path, error) ||
-        !bind_and_listen(listener, loop, mode, error)) {
+    return listener;
+}
+
+static struct listener *start(struct listener *listener, uv_loop_t *loop, struct error *error)
+{
+    if ((errno = -uv_poll_init(loop, &listener->poll, listener->fd)) != 0) {
+        error_errno(error, KCACHE_ERROR_IO, "Cannot listen on %s", listener->path);
         release(listener);
         return NULL;
     }
     uv_timer_init(loop, &listener->pause);
     uv_poll_start(&listener->poll, UV_READABLE, on_connection);
     return listener;
+}
+
+struct listener *listener_open(uv_loop_t *loop, const char *path, mode_t mode, listener_accept *accept, void *owner,
+                               struct error *error)
+{
+    struct listener *listener = create(-1, accept, owner, error);
+    if (!listener)
+        return NULL;
+    if (prepare_folder(listener, path, error) && take_lock(listener, error) && remove_stale(listener->path, error) &&
+        bind_and_listen(listener, mode, error))
+        return start(listener, loop, error);
+    release(listener);
+    return NULL;
+}
+
+static bool has_option(int fd, int option, int wanted)
+{
+    int value;
+    socklen_t size = sizeof value;
+    return getsockopt(fd, SOL_SOCKET, option, &value, &size) == 0 && value == wanted;
+}
+
+struct listener *listener_adopt(uv_loop_t *loop, int fd, listener_accept *accept, void *owner, struct error *error)
+{
+    struct sockaddr_un address = {0};
+    socklen_t size = sizeof address;
+    if (getsockname(fd, (struct sockaddr *)&address, &size) != 0 || address.sun_family != AF_UNIX ||
+        !*address.sun_path || !has_option(fd, SO_TYPE, SOCK_STREAM) || !has_option(fd, SO_ACCEPTCONN, 1)) {
+        error_set(error, KCACHE_ERROR_INVALID, "The service manager passed something other than a listening socket.");
+        error_remedy(error, "Give the socket unit one ListenStream= with a path, and Accept=no.");
+        return NULL;
+    }
+    struct listener *listener = create(fd, accept, owner, error);
+    if (!listener)
+        return NULL;
+    memcpy(listener->path, address.sun_path, sizeof address.sun_path);
+    return start(listener, loop, error);
 }
 
 const char *listener_path(const struct listener *listener)
@@ -152,7 +193,8 @@ void listener_close(struct listener *listener)
 {
     if (!listener)
         return;
-    unlink(listener->path);
+    if (listener->lock >= 0)
+        unlink(listener->path);
     uv_timer_stop(&listener->pause);
     uv_close((uv_handle_t *)&listener->poll, on_poll_closed);
 }

@@ -10,6 +10,25 @@
 #define LINES_PER_WINDOW 20
 #define LINE_BYTES 1024
 
+static bool journal;
+
+/* The variable is inherited by whatever a service starts, so it counts only if it names this very stream. */
+void log_open(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat status;
+    if (!stream || fstat(STDERR_FILENO, &status) != 0)
+        return;
+    char own[48];
+    snprintf(own, sizeof own, "%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+    journal = streq(stream, own);
+}
+
+bool log_is_journal(void)
+{
+    return journal;
+}
+
 /* Whether the site may write, and if so how many of its lines were dropped before this one. */
 static bool take_turn(struct log_site *site, unsigned *dropped)
 {
@@ -41,8 +60,8 @@ void log_write(struct log_site *site, int level, const char *format, ...)
     va_end(arguments);
 
     char line[4 * LINE_BYTES + 128];
-    char *end = stpcpy(line, "kcached: ");
-    end = stpcpy(end, level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "");
+    const char *word = level <= LOG_ERR ? "error: " : level == LOG_WARNING ? "warning: " : "";
+    char *end = line + (journal ? sprintf(line, "<%d>", level) : sprintf(line, "kcached: %s", word));
     for (const unsigned char *next = (const unsigned char *)text; *next; next++) {
         if (*next >= ' ' && *next <= '~')
             *end++ = (char)*next;

@@ -25,4 +25,9 @@ struct log_site {
 #define log_warning(...) LOG(LOG_WARNING, __VA_ARGS__)
 #define log_info(...) LOG(LOG_INFO, __VA_ARGS__)
 
+/* Finds out whether standard error is the journal, which takes a level with each line. Call it before any thread
+ * starts. */
+void log_open(void);
+bool log_is_journal(void);
+
 void log_write(struct log_site *site, int level, const char *format, ...) PRINTF_LIKE(3);

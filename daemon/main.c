@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/child.h"
+#include "daemon/log.h"
 #include "daemon/server.h"
 
 enum {
@@ -13,14 +14,27 @@ enum {
 
 static int fail(int status, const struct error *error)
 {
+    if (log_is_journal()) {
+        log_error("%s%s%s", error->message, *error->remedy ? " " : "", error->remedy);
+        return status;
+    }
     fprintf(stderr, "kcached: %s\n", error->message);
     if (*error->remedy)
         fprintf(stderr, "  %s\n", error->remedy);
     return status;
 }
 
+static void report_good_config(const char *path)
+{
+    if (path && access(path, F_OK) == 0)
+        printf("%s is valid.\n", path);
+    else
+        printf("There is no %s, so the defaults hold.\n", path ? path : "configuration file");
+}
+
 int main(int argc, char **argv)
 {
+    log_open();
     CLEANUP(settings_free) struct settings settings;
     struct error error;
     if (!settings_parse(&settings, argc - 1, argv + 1, &error))
@@ -35,8 +49,13 @@ int main(int argc, char **argv)
     }
     if (!registry_check_settings(&settings, &error))
         return fail(EXIT_BAD_SETTINGS, &error);
+    if (settings.check_config) {
+        report_good_config(settings.config);
+        return EXIT_SUCCESS;
+    }
 
     umask(077);
+    signal(SIGHUP, SIG_IGN); /* Until the server is there to reload. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     if (!child_find_program(&error) || !server_run(&settings, &error))

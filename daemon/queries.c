@@ -53,6 +53,7 @@ static void answer_status(struct errand *errand)
     status.cache_dir = wire_text(server->settings->cache_dir);
     status.max_size = server->settings->max_size;
     status.store_problem = wire_text(store_state(server->store)->problem);
+    status.config_problem = wire_text(server->reload.problem);
     status.admin_socket = wire_text(server->admin_listener ? listener_path(server->admin_listener) : NULL);
     errand_answer(errand, &DAEMON_MESSAGE(STATUS, status, &status));
 }

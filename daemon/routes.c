@@ -22,6 +22,7 @@ static const struct route {
     [KCACHE__CLIENT_MESSAGE__BODY_PLAN] = {query_plan, NEEDS_TOOLKITS | NEEDS_GPUS},
     [KCACHE__CLIENT_MESSAGE__BODY_STATUS] = {query_status, NEEDS_TOOLKITS | NEEDS_GPUS},
     [KCACHE__CLIENT_MESSAGE__BODY_STATS] = {stats_serve, 0},
+    [KCACHE__CLIENT_MESSAGE__BODY_METRICS] = {metrics_answer, 0},
     [KCACHE__CLIENT_MESSAGE__BODY_TOOLKITS] = {query_toolkits, NEEDS_TOOLKITS},
     [KCACHE__CLIENT_MESSAGE__BODY_BRING] = {bring_start, NEEDS_TOOLKITS},
     [KCACHE__CLIENT_MESSAGE__BODY_PASSED] = {journal_serve_passed, 0},

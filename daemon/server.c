@@ -1,34 +1,27 @@
 #include "daemon/server.h"
 
+#include <inttypes.h>
 #include <sys/resource.h>
 
 #include "daemon/log.h"
 
 static void accept_job(void *server, int fd)
 {
+    ((struct server *)server)->idle_ms = 0;
     session_open(server, fd, false);
 }
 
 static void accept_admin(void *server, int fd)
 {
+    ((struct server *)server)->idle_ms = 0;
     session_open(server, fd, true);
-}
-
-static void on_second(uv_timer_t *timer)
-{
-    struct server *server = CONTAINER_OF(timer, struct server, second);
-
-    /* Requests would wait for a hung disk for ever. Silence makes their clients compile for themselves. */
-    if (store_is_stuck(server->store))
-        return;
-    struct session *session;
-    TAILQ_FOREACH (session, &server->sessions, link)
-        session_beat(session);
 }
 
 /* Clients find their connections closed. They send what was open to the next daemon, or compile it themselves. */
 static void stop(struct server *server)
 {
+    manager_tell(&server->manager, "STOPPING=1");
+    reload_close(&server->reload);
     listener_close(TAKE(server->job_listener));
     listener_close(TAKE(server->admin_listener));
     while (!TAILQ_EMPTY(&server->sessions))
@@ -44,6 +37,31 @@ static void stop(struct server *server)
     uv_close((uv_handle_t *)&server->second, NULL);
     for (size_t i = 0; i < ARRAY_SIZE(server->stop_signals); i++)
         uv_close((uv_handle_t *)&server->stop_signals[i], NULL);
+}
+
+static bool has_idled_out(struct server *server)
+{
+    uint64_t limit_ms = server->settings->idle_exit_ms;
+    bool busy = server->session_count > 0 || server->scheduler.running > 0;
+    server->idle_ms = busy ? 0 : server->idle_ms + HEARTBEAT_MS;
+    return limit_ms > 0 && server->idle_ms > limit_ms;
+}
+
+static void on_second(uv_timer_t *timer)
+{
+    struct server *server = CONTAINER_OF(timer, struct server, second);
+
+    /* Requests would wait for a hung disk for ever. Silence makes their clients compile for themselves. */
+    if (store_is_stuck(server->store))
+        return;
+    manager_beat(&server->manager);
+    struct session *session;
+    TAILQ_FOREACH (session, &server->sessions, link)
+        session_beat(session);
+    if (has_idled_out(server)) {
+        log_info("Stopping: no client for %" PRIu64 " s.", server->settings->idle_exit_ms / 1000);
+        stop(server);
+    }
 }
 
 static void on_stop_signal(uv_signal_t *handle, int number)
@@ -69,6 +87,7 @@ static void prepare(struct server *server)
     server->most_sessions = room_for_sessions(server->settings);
     TAILQ_INIT(&server->sessions);
     TAILQ_INIT(&server->held);
+    reload_init(&server->reload, &server->loop);
     watch_init(&server->watch, &server->loop);
     rota_init(&server->rota, &server->loop);
     lane_init(&server->own_lane, &server->rota, SIZE_MAX / 2);
@@ -82,12 +101,25 @@ static void prepare(struct server *server)
     }
 }
 
+static bool listen_for_jobs(struct server *server, struct error *error)
+{
+    int passed = server->manager.job_fd;
+    server->job_listener =
+        passed >= 0 ? listener_adopt(&server->loop, passed, accept_job, server, error)
+                    : listener_open(&server->loop, server->settings->socket, 0666, accept_job, server, error);
+    return server->job_listener;
+}
+
 /* By default it lies in the cache folder, which may be read-only. Jobs are served without it then. */
 static bool listen_for_admins(struct server *server, struct error *error)
 {
+    if (server->manager.admin_fd >= 0)
+        return (server->admin_listener =
+                    listener_adopt(&server->loop, server->manager.admin_fd, accept_admin, server, error));
+
     const struct settings *settings = server->settings;
     AUTO_BUF usual = {0};
-    buf_printf(&usual, "%s/admin.sock", settings->cache_dir);
+    buf_printf(&usual, "%s/" ADMIN_SOCKET_NAME, settings->cache_dir);
     if (usual.failed)
         return error_no_memory(error);
     const char *path = settings->admin_socket ? settings->admin_socket : usual.data;
@@ -100,25 +132,28 @@ static bool listen_for_admins(struct server *server, struct error *error)
 static bool start(struct server *server, struct error *error)
 {
     const struct settings *settings = server->settings;
-    return (server->store = store_open(&server->loop, settings, error)) &&
-           (server->job_listener = listener_open(&server->loop, settings->socket, 0666, accept_job, server, error)) &&
+    return (server->store = store_open(&server->loop, settings, error)) && listen_for_jobs(server, error) &&
            listen_for_admins(server, error) && (server->registry = registry_open(server, error)) &&
            (server->guests = guests_open(server, error)) && (server->host = host_open(server, error));
 }
 
-bool server_run(const struct settings *settings, struct error *error)
+bool server_run(struct settings *settings, struct error *error)
 {
     struct server server = {.settings = settings};
+    if (!manager_open(&server.manager, error))
+        return false;
     int result = uv_loop_init(&server.loop);
     if (result != 0)
         return error_set(error, KCACHE_ERROR_IO, "Cannot start the event loop: %s.", uv_strerror(result));
 
     prepare(&server);
     bool started = start(&server, error);
-    if (started)
+    if (started) {
         log_info("Release " KCACHE_VERSION " listens on %s.", listener_path(server.job_listener));
-    else
+        manager_tell(&server.manager, "READY=1");
+    } else {
         stop(&server);
+    }
     uv_run(&server.loop, UV_RUN_DEFAULT);
 
     users_free(&server.users);

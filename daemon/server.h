@@ -3,6 +3,9 @@
 
 #include "daemon/host.h"
 #include "daemon/listener.h"
+#include "daemon/manager.h"
+#include "daemon/metrics.h"
+#include "daemon/reload.h"
 #include "daemon/request/watch.h"
 #include "daemon/routes.h"
 #include "daemon/settings.h"
@@ -12,8 +15,11 @@
 
 struct server {
     uv_loop_t loop;
-    const struct settings *settings;
+    struct settings *settings; /* Only a reload changes them. */
+    struct manager manager;
+    struct reload reload;
     uint64_t started_ms;
+    uint64_t idle_ms;
     uv_signal_t stop_signals[2];
     uv_timer_t second;
 
@@ -35,8 +41,9 @@ struct server {
     void *flights;
     struct watch watch;
     struct counters counters;
+    struct metrics metrics;
     struct tallies by_version;
 };
 
-/* Serves until SIGTERM or SIGINT. False if it could not start. */
-bool server_run(const struct settings *settings, struct error *error);
+/* Serves until SIGTERM or SIGINT, or until it has been idle for long enough. False if it could not start. */
+bool server_run(struct settings *settings, struct error *error);

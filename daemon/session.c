@@ -16,6 +16,7 @@ static bool send_message(struct session *session, uint64_t id, Kcache__DaemonMes
 
 void session_refuse(struct session *session, uint64_t id, const struct error *error)
 {
+    metrics_note_refusal(&session->server->metrics, error->code);
     Kcache__Failure failure = KCACHE__FAILURE__INIT;
     failure.status = error->code;
     failure.message = wire_text(error->message);

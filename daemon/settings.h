@@ -1,8 +1,18 @@
-/* The daemon's settings. Each is declared once, in the table in settings.c, which also makes the help. */
+/*
+ * The daemon's settings. Each is declared once, in the table in settings.c, from which come the flags, the
+ * keys of the configuration file, the help and the manual.
+ *
+ * A reload changes the struct in place, on the loop. It never changes a path or a text, so those may be kept and read
+ * from any thread.
+ */
 #pragma once
 
 #include "common/arena.h"
+#include "common/buf.h"
 #include "common/error.h"
+
+#define SYSTEM_CONFIG "/etc/kcache/kcached.conf"
+#define SYSTEM_CACHE_DIR "/var/cache/kcache"
 
 struct settings {
     const char *socket;
@@ -26,12 +36,54 @@ struct settings {
     uint64_t user_size;
     uint64_t user_toolkits;
 
+    uint64_t idle_exit_ms;
+
+    const char *config; /* The file that is read, if it is there; may be NULL. */
+    bool check_config;
+    bool system;
+    bool user;
     bool help;
     bool version;
+
+    struct strings words; /* The command line, for a reload. */
     struct arena arena;
 };
 
-/* Call settings_free() whether or not it succeeds. */
+enum setting_type {
+    TYPE_SWITCH,
+    TYPE_PATH,
+    TYPE_PATHS,
+    TYPE_TEXT,
+    TYPE_SIZE,
+    TYPE_COUNT,
+    TYPE_DURATION,
+};
+
+struct setting {
+    const char *name; /* NULL ends a table. */
+    enum setting_type type;
+    size_t offset;
+    const char *preset; /* NULL if it depends on the host; see fill_defaults(). */
+    const char *least;
+    const char *help;
+};
+
+/* Those that are both flags and keys, and those that are flags alone. */
+extern const struct setting *const setting_keys, *const setting_flags;
+
+/* What the help calls its value; NULL for a switch. */
+const char *setting_value_name(const struct setting *setting);
+
+static inline bool setting_needs_restart(const struct setting *setting)
+{
+    return setting->type == TYPE_PATH || setting->type == TYPE_TEXT;
+}
+
+/* Reads the flags, which must outlive the settings, and the file. Call settings_free() whether or not it succeeds. */
 bool settings_parse(struct settings *settings, int count, char **words, struct error *error);
+
+/* Takes from `fresh` what can change, and lists by name what did and what waits for a restart. */
+void settings_update(struct settings *settings, const struct settings *fresh, struct buf *changed, struct buf *waiting);
+
 void settings_free(struct settings *settings);
 void settings_print_help(void);

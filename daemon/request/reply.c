@@ -1,5 +1,7 @@
 #include "daemon/request/reply.h"
 
+#include "daemon/server.h"
+
 /* An exact request gets every output, and a planned one only the kind that was planned. */
 static struct slice choose_outputs(const struct request *request, const struct entry *entry, Kcache__Result *result)
 {
@@ -65,6 +67,7 @@ void reply_write(struct request *request, const struct entry *entry, kcache_orig
     result.compile_ms = entry->compile_ms;
     struct slice outputs = choose_outputs(request, entry, &result);
     count(request, entry, origin);
+    metrics_note_latency(&request->server->metrics, origin, uv_hrtime() - request->arrived_ns);
     call_answer(&request->call, &DAEMON_MESSAGE(RESULT, result, &result), outputs);
 }
 

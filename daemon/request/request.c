@@ -143,6 +143,7 @@ void request_start(struct session *session, struct frame *frame)
         .server = session->server,
         .user = session->user,
         .references = 1,
+        .arrived_ns = uv_hrtime(),
         .frame = frame_move(frame),
         .ticket = {.share = &session->user->share, .granted = on_slot},
     };

@@ -43,6 +43,7 @@ struct request {
     struct user *user;
     size_t references;
     enum request_state state;
+    uint64_t arrived_ns;
 
     struct frame frame;
     struct toolkit *toolkit;

@@ -46,6 +46,11 @@ void scheduler_close(struct scheduler *scheduler)
     uv_close((uv_handle_t *)&scheduler->idle, NULL);
 }
 
+void scheduler_wake(struct scheduler *scheduler)
+{
+    uv_idle_start(&scheduler->idle, on_idle);
+}
+
 void share_init(struct share *share)
 {
     *share = (struct share){0};

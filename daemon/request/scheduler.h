@@ -42,6 +42,9 @@ struct scheduler {
 
 void scheduler_init(struct scheduler *scheduler, uv_loop_t *loop, const uint64_t *slots);
 void scheduler_close(struct scheduler *scheduler);
+
+/* Says that the number of slots may have grown. */
+void scheduler_wake(struct scheduler *scheduler);
 void share_init(struct share *share);
 
 /* For an idle ticket, or a parked one, which goes ahead of its user's others. */

@@ -29,7 +29,8 @@ class Daemon:
     @property
     def command(self):
         toolkits = [word for path in self.toolkits for word in ("--toolkit", path)]
-        return [built("bin/kcached"), "--socket", self.socket, "--cache-dir", self.cache_dir, *toolkits, *self.flags]
+        paths = ["--config", os.devnull, "--socket", self.socket, "--cache-dir", self.cache_dir]
+        return [built("bin/kcached"), *paths, *toolkits, *self.flags]
 
     @property
     def pid(self):
