@@ -5,16 +5,21 @@
 
 #include "daemon/log.h"
 
+static void accept_client(struct server *server, int fd, bool admin)
+{
+    if (server->settings->idle_exit_ms)
+        idle_note_connection(&server->idle, fd);
+    session_open(server, fd, admin);
+}
+
 static void accept_job(void *server, int fd)
 {
-    ((struct server *)server)->idle_ms = 0;
-    session_open(server, fd, false);
+    accept_client(server, fd, false);
 }
 
 static void accept_admin(void *server, int fd)
 {
-    ((struct server *)server)->idle_ms = 0;
-    session_open(server, fd, true);
+    accept_client(server, fd, true);
 }
 
 /* Clients find their connections closed. They send what was open to the next daemon, or compile it themselves. */
@@ -43,8 +48,7 @@ static bool has_idled_out(struct server *server)
 {
     uint64_t limit_ms = server->settings->idle_exit_ms;
     bool busy = server->session_count > 0 || server->scheduler.running > 0;
-    server->idle_ms = busy ? 0 : server->idle_ms + HEARTBEAT_MS;
-    return limit_ms > 0 && server->idle_ms > limit_ms;
+    return limit_ms > 0 && idle_advance(&server->idle, busy, HEARTBEAT_MS) > limit_ms;
 }
 
 static void on_second(uv_timer_t *timer)

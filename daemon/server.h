@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/host.h"
+#include "daemon/idle.h"
 #include "daemon/listener.h"
 #include "daemon/manager.h"
 #include "daemon/metrics.h"
@@ -19,7 +20,7 @@ struct server {
     struct manager manager;
     struct reload reload;
     uint64_t started_ms;
-    uint64_t idle_ms;
+    struct idle idle;
     uv_signal_t stop_signals[2];
     uv_timer_t second;
 

@@ -1,9 +1,11 @@
 /*
- * For the portable build: what the system's static libraries call and glibc 2.17 lacks. On 64-bit Linux each is another
- * name for something that the kernel or the old library has. They are weak, and hidden in whatever links them.
+ * For the portable build: what the sources and the system's static libraries call, and glibc 2.17 lacks. It is for
+ * 64-bit Linux. The functions are weak, and hidden in whatever links them.
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +41,13 @@ WEAK int getentropy(void *buffer, size_t size)
         got = getrandom(buffer, size, 0);
     while (got < 0 && errno == EINTR);
     return got == (ssize_t)size ? 0 : -1;
+}
+
+/* Where the C library that runs the program is newer, this is its function. */
+WEAK int pthread_setattr_default_np(const pthread_attr_t *attributes)
+{
+    int (*newer)(const pthread_attr_t *) = dlsym(RTLD_DEFAULT, "pthread_setattr_default_np");
+    return newer ? newer(attributes) : ENOSYS;
 }
 
 WEAK void __explicit_bzero_chk(void *buffer, size_t size, size_t room)

@@ -9,6 +9,7 @@
     X(plan) \
     X(inspect) \
     X(doctor) \
+    X(start) \
     X(status) \
     X(stats) \
     X(toolkits) \

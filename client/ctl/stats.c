@@ -4,6 +4,7 @@
 #include "client/ctl/admin.h"
 #include "client/ctl/commands.h"
 #include "client/ctl/output.h"
+#include "client/ctl/prometheus.h"
 
 struct counter_list {
     Kcache__Counter *const *items;
@@ -80,6 +81,8 @@ static void print(const Kcache__Stats *stats)
 
 static enum exit_status run(const struct arguments *arguments)
 {
+    if (prometheus_is_wanted(arguments))
+        return prometheus_report(arguments);
     Kcache__Empty nothing = KCACHE__EMPTY__INIT;
     CLEANUP(query_free) struct query query = {0};
     AUTO_BUF socket = {0};
@@ -101,6 +104,6 @@ const struct command stats_command = {
     .synopsis = "[OPTION...]",
     .summary = "Print hits, compiles and seconds saved: in all, by user and by toolkit",
     .details = "Counts run from the daemon's start. Without --admin the only user shown is you.",
-    .flags = (const struct flag[]){FLAG_ADMIN, FLAG_SOCKET, {0}},
+    .flags = (const struct flag[]){FLAG_PROMETHEUS, FLAG_METRICS_FILE, FLAG_ADMIN, FLAG_SOCKET, {0}},
     .run = run,
 };
