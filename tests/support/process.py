@@ -1,5 +1,6 @@
 """Runs the project's programs in a known environment, as any user."""
 
+import contextlib
 import json
 import os
 import re
@@ -89,6 +90,16 @@ def run(*command, status=0, stdin=None, **arguments):
     if stdin is not None:
         arguments["stdin"] = subprocess.PIPE
     return finish(start(*command, **arguments), status, stdin)
+
+
+@contextlib.contextmanager
+def acting_as(user):
+    """Files and sockets that this process makes meanwhile are that user's."""
+    os.seteuid(user)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
 
 
 def wait_until(condition, what):

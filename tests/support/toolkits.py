@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.paths import DOWNLOADS
+from support.paths import DOWNLOADS, built
 
 CURRENT = ("11.8", "12.4", "12.9", "13.4")
 BARE = ("12.8", "13.0")  # Without headers.
@@ -64,3 +64,8 @@ def toolkit(version):
         pytest.skip(f"needs NVRTC {version}, which `make test-old` downloads")
     assert root.is_dir(), f"{root} is missing. `make test` downloads it."
     return Toolkit(version, root)
+
+
+def standin():
+    """The toolkit of tests/standins/nvrtc.c, which compiles in microseconds."""
+    return Toolkit("12.4", built("tests/standins/toolkit"))

@@ -1,7 +1,6 @@
 """The protocol spoken by hand, with none of the project's code but proto/kcache.proto."""
 
 import functools
-import os
 import socket
 import struct
 
@@ -131,8 +130,5 @@ class FakeDaemon:
 
 def connect_as(user, daemon):
     """The kernel notes who connects, and does not ask again."""
-    os.seteuid(user)
-    try:
+    with process.acting_as(user):
         return connect(daemon)
-    finally:
-        os.seteuid(0)

@@ -1,0 +1,158 @@
+"""What a user who brings a hostile toolkit, or who lies, can do to others: nothing."""
+
+import contextlib
+import hashlib
+import select
+import socket
+
+import pytest
+
+from support import process, wire
+from support.bring import bring, exact_frame, identity, libraries_of
+from support.job import NO_FALLBACK, PTX
+from support.kernels import fresh_kernel, stored_value
+from support.oracle import direct_nvrtc
+from support.paths import built, write
+from support.process import ALICE, BOB
+from support.toolkits import standin
+
+ATTEMPTS = 2 * 11  # Those of tests/standins/prying.c, while it is loaded and while it compiles.
+
+
+@pytest.fixture
+def targets(tmp_path):
+    """A toolkit aimed at files, a socket and a process of this test, and a function that tells what it reached."""
+    write("secret", "secret")
+    write("program", f"#!/bin/sh\n: >{tmp_path}/started\n").chmod(0o755)
+    with socket.create_server("socket", family=socket.AF_UNIX) as listener, process.start("sleep", "300") as bystander:
+        toolkit = standin().copy_to(tmp_path / "prying")
+        aim = f"{bystander.pid} {tmp_path}".encode().ljust(95, b"\0")
+        library = built("tests/standins/libprying.so").read_bytes()
+        toolkit.library.write_bytes(library.replace(b"@PID FOLDER@".ljust(95, b"\0"), aim))
+
+        def reached():
+            bystander.kill()
+            return {
+                "file": (tmp_path / "made").exists(),
+                "socket": bool(select.select([listener], [], [], 0)[0]),
+                "program": (tmp_path / "started").exists(),
+                "process": bystander.wait() != -9,
+            }
+
+        yield toolkit, reached
+        bystander.kill()
+
+
+def verdicts(log):
+    return [line.rpartition(" ")[2] for line in log.splitlines()]
+
+
+def test_outside_the_sandbox_the_prying_toolkit_succeeds_at_everything(targets):
+    toolkit, reached = targets
+    log = direct_nvrtc(toolkit, "// pry").log
+    assert verdicts(log) == ["done"] * ATTEMPTS, log
+    assert all(reached().values())
+
+
+def test_a_brought_toolkit_reaches_no_file_socket_program_or_process(start_daemon, targets):
+    toolkit, reached = targets
+    libraries = libraries_of(toolkit)
+    with wire.connect(start_daemon()) as connection:
+        assert bring(connection, libraries).toolkit
+        connection.send(exact_frame("// pry", identity(libraries)))
+        log = connection.finish().log
+    assert verdicts(log) == ["stopped"] * ATTEMPTS, log
+    assert not any(reached().values())
+
+
+@pytest.mark.users
+def test_a_brought_toolkit_never_compiles_for_another_user(start_daemon, start_job):
+    daemon, source = start_daemon("11.8"), fresh_kernel(7)
+    libraries = libraries_of(standin())
+    with wire.connect_as(ALICE, daemon) as alice:
+        assert bring(alice, libraries).toolkit.version == 12040
+        alice.send(exact_frame(source, identity(libraries)))
+        assert alice.finish().origin == wire.MISS
+    bob = start_job(daemon, user=BOB)
+    assert bob.value(source) == ("miss", 7)
+    assert bob.compile(source, toolkit="12.4").status == "incompatible"
+
+
+def converse(connection, source, claimed, sent):
+    """Claims to have one value.h, and sends another. Gives the result, and every message on the way as bytes."""
+    connection.send(wire.compile_frame(source, options=["-Iinclude"], wish={"sm": 80, "kind": PTX}))
+    heard = b""
+    while not (message := connection.receive()).HasField("result"):
+        heard += message.SerializeToString()
+        if message.HasField("prove"):
+            files = [int(path == "include/value.h") for path in message.prove.paths]
+            proof = {"files": files, "digests": hashlib.sha256(claimed).digest(), "mtimes": [0]}
+            connection.send(wire.frame(id=1, proof=proof))
+        elif message.HasField("read_file"):
+            found = message.read_file.path == "include/value.h"
+            connection.send(wire.frame(sent if found else b"", id=1, file={"found": found, "inode": 1}))
+    return message.result, heard + message.SerializeToString() + connection.payload
+
+
+@pytest.mark.users
+def test_lying_about_a_headers_digest_alters_nothing_that_another_is_served(daemon, start_job):
+    source, true, forged = fresh_kernel("VALUE", "#include <value.h>"), b"#define VALUE 1", b"#define VALUE 666"
+    with wire.connect_as(ALICE, daemon) as liar:
+        # The first compile leaves a manifest, so that the second is asked for a proof.
+        for sent in (b"#define VALUE 665", forged):
+            result, _ = converse(liar, source, true, sent)
+        assert (result.origin, stored_value(liar.payload)) == (wire.MISS, 666)
+
+        write("include/value.h", true)
+        bob = start_job(daemon, user=BOB)
+        assert bob.value(source, options=["-Iinclude"], name="kernel.cu") == ("miss", 1)
+
+        # The lie is heard: from now on it selects Bob's result, for the liar alone.
+        assert converse(liar, source, true, forged)[0].origin == wire.HIT and stored_value(liar.payload) == 1
+    assert bob.value(source, options=["-Iinclude"], name="kernel.cu") == ("hit", 1)
+
+
+@pytest.mark.users
+def test_no_one_reads_anothers_source_log_or_header_paths(start_daemon, start_job, tmp_path):
+    daemon, alice_source = start_daemon("12.4"), "#error secret_source"
+    alice = start_job(daemon, user=ALICE)
+    far = write(tmp_path / "secret_folder/secret_far.h", "#warning secret_log\n#define VALUE 1")
+    near = write("secret_root/value.h", f'#include "{far}"')
+    source = fresh_kernel("VALUE", "#include <value.h>")
+    results = [
+        alice.compile(alice_source, name="secret_name.cu", options=["-Dsecret_option"]),
+        alice.compile(source, name="kernel.cu", options=["-Isecret_root"], emit=PTX),
+    ]
+    assert all("secret" in result.log for result in results)
+
+    # Bob asks for the same source, and even guesses the content of her first header.
+    with wire.connect_as(BOB, daemon) as bob:
+        result, heard = converse(bob, source, near.read_bytes(), b"#define VALUE 2")
+    assert result.origin == wire.MISS
+    commands = [["status"], ["stats"], ["toolkits"], ["list"], ["why"], ["verify"], ["evict", "--all", "--dry-run"]]
+    commands += [[command, result.key] for command in ("show", "why", "pin", "evict") for result in results]
+    for words in commands:
+        outcome = daemon.ctl.json(*words, user=BOB, status=None)
+        heard += (outcome.stdout + outcome.stderr).encode()
+    assert b"secret" not in heard and "secret" not in daemon.log
+    assert process.run("ls", daemon.cache_dir, user=BOB, status=None).status != 0
+    assert "secret_name" in daemon.ctl("list", user=ALICE).stdout
+
+
+@pytest.mark.users
+@pytest.mark.parametrize("planted", ["socket", "folder", "link"])
+def test_a_job_says_nothing_to_a_socket_that_another_user_planted(start_job, tmp_path, planted):
+    tmp_path.chmod(0o1777)
+    path = "kcache.sock" if planted == "socket" else "kcache/kcache.sock"
+    with contextlib.ExitStack() as stack:
+        with process.acting_as(BOB):
+            (tmp_path / "kcache").mkdir()
+            listener = stack.enter_context(socket.create_server(path, family=socket.AF_UNIX))
+            (tmp_path / path).chmod(0o666)
+            if planted == "link":
+                (tmp_path / "link.sock").symlink_to(path)
+                path = "link.sock"
+        result = start_job(user=ALICE).compile(fresh_kernel(), socket=str(tmp_path / path), flags=NO_FALLBACK)
+        assert result.status == "unavailable" and ("not trusted" in result.message or planted == "link")
+        if select.select([listener], [], [], 0)[0]:
+            assert stack.enter_context(listener.accept()[0]).recv(1) == b""
