@@ -22,6 +22,8 @@ static const struct spelling {
     {"--optix-ir", "-optix-ir", NO_VALUE, OPTION_OTHER_OUTPUT},
     {"--enable-tile", "-enable-tile", NO_VALUE, OPTION_OTHER_OUTPUT},
     {"--tile-only", "-tile-only", NO_VALUE, OPTION_OTHER_OUTPUT},
+    {"--relocatable-device-code", "-rdc", VALUE, OPTION_RELOCATABLE},
+    {"--device-c", "-dc", NO_VALUE, OPTION_RELOCATABLE},
     {"--device-debug", "-G", NO_VALUE, OPTION_DEBUG},
     {"--generate-line-info", "-lineinfo", NO_VALUE, OPTION_DEBUG},
 

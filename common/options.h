@@ -12,6 +12,7 @@ enum option_role {
     OPTION_LTO,           /* Asks for LTO IR. */
     OPTION_NO_CACHE,      /* Turns NVRTC's own cache off. */
     OPTION_OTHER_OUTPUT,  /* Asks for something that is not cubin, PTX or LTO IR. */
+    OPTION_RELOCATABLE,   /* Says whether the output is for a linker. */
     OPTION_DEBUG,         /* Puts paths and file times into the output. */
     OPTION_AUTOMATIC_PCH, /* Only a wish for speed, which can be dropped. */
     OPTION_USES_FILES,    /* Writes files, or reads some that are not headers. */

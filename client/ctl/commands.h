@@ -10,6 +10,8 @@
     X(inspect) \
     X(doctor) \
     X(start) \
+    X(run) \
+    X(env) \
     X(status) \
     X(stats) \
     X(toolkits) \

@@ -22,7 +22,8 @@ static bool bring(struct exact_toolkit *toolkit, struct error *error)
     return toolkit->identified;
 }
 
-static bool ask(const struct digest *toolkit, const struct program *program, struct frame *reply, struct error *error)
+bool exact_compile_with(const struct digest *toolkit, const struct program *program, struct frame *reply,
+                        struct error *error)
 {
     CLEANUP(order_free) struct order order = {0};
     const Kcache__DaemonMessage *answer = NULL;
@@ -37,13 +38,13 @@ static bool ask(const struct digest *toolkit, const struct program *program, str
 bool exact_compile(struct exact_toolkit *toolkit, const struct program *program, struct frame *reply,
                    struct error *error)
 {
-    if (toolkit->identified && ask(&toolkit->digest, program, reply, error))
+    if (toolkit->identified && exact_compile_with(&toolkit->digest, program, reply, error))
         return true;
 
     /* The daemon may have been restarted, or have let the toolkit go. */
     if (toolkit->identified && error->code != KCACHE_ERROR_INCOMPATIBLE)
         return false;
-    return bring(toolkit, error) && ask(&toolkit->digest, program, reply, error);
+    return bring(toolkit, error) && exact_compile_with(&toolkit->digest, program, reply, error);
 }
 
 void exact_note_passed(const char *name, const char *reason)

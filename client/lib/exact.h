@@ -9,6 +9,10 @@ struct exact_toolkit {
     struct digest digest;
 };
 
+/* As exact_compile(), with a toolkit that the daemon has already, such as one of the host's. */
+bool exact_compile_with(const struct digest *toolkit, const struct program *program, struct frame *reply,
+                        struct error *error);
+
 /*
  * Brings the toolkit to the daemon if need be, and notes its digest in `toolkit`, of which each thread needs its own
  * copy. On success `reply` holds a DaemonMessage with a Result, whose sizes add up to the payload and which has a

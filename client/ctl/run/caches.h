@@ -1,0 +1,10 @@
+/*
+ * A framework looks in its own cache before it calls NVRTC, and would find there the very images that need repair. So
+ * under --fix each gets another folder, and nothing of the user's is touched.
+ */
+#pragma once
+
+#include "client/ctl/run/variables.h"
+
+/* Makes the folders, and adds the variables that name them. */
+void caches_set_apart(struct variables *variables);

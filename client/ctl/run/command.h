@@ -1,0 +1,13 @@
+/* Runs the user's command so that, to whoever started kcachectl, it is as if the command had been started itself. */
+#pragma once
+
+#include "common/util.h"
+
+/* Becomes the command. If that fails it exits as a shell does: 127 if there is none, else 126. */
+_Noreturn void command_exec(char *const *words);
+
+/* Runs it as a child, passes signals on, and returns its wait status. They stay blocked. False if there is no child. */
+bool command_supervise(char *const *words, int *status);
+
+/* Ends this process as the child ended. */
+_Noreturn void command_mirror(int status);

@@ -1,0 +1,88 @@
+/* kcachectl run. Whatever goes wrong with kcache itself, the command is run. */
+#include "client/ctl/commands.h"
+#include "client/ctl/output.h"
+#include "client/ctl/run/command.h"
+#include "client/ctl/run/summary.h"
+#include "client/ctl/run/variables.h"
+#include "client/lib/dial.h"
+
+static void complain(const struct error *error, const char *consequence)
+{
+    output_printf(stderr, "kcache: %s %s%s%s\n", error->message, consequence, *error->remedy ? " " : "", error->remedy);
+}
+
+static bool switch_on(const struct arguments *arguments)
+{
+    CLEANUP(variables_free) struct variables variables = {0};
+    struct error error;
+    if (!variables_gather(&variables, arguments, &error)) {
+        complain(&error, "The command runs without the cache.");
+        return false;
+    }
+    for (size_t i = 0; i < variables.names.count; i++)
+        setenv(variables.names.items[i], variables.values.items[i], 1);
+    return true;
+}
+
+static bool wants_summary(const struct arguments *arguments)
+{
+    if (arguments_value(arguments, "quiet"))
+        return false;
+    return arguments->json || arguments_value(arguments, "summary") || isatty(STDERR_FILENO);
+}
+
+/* Returns only if the command has not been started. */
+static void run_with_summary(const struct arguments *arguments, char *const *words)
+{
+    struct summary summary;
+    struct error error;
+    if (!summary_open(&summary, &error)) {
+        complain(&error, "There will be no summary.");
+        return;
+    }
+    int status;
+    bool ran = command_supervise(words, &status);
+    if (ran)
+        summary_print(&summary, arguments->json);
+    summary_close(&summary);
+    if (ran)
+        command_mirror(status);
+}
+
+static enum exit_status run(const struct arguments *arguments)
+{
+    if (arguments->operands.count || !arguments->rest.count) {
+        struct error error;
+        error_set(&error, KCACHE_ERROR_INVALID, "The command to run must follow \"--\".");
+        error_remedy(&error, "As in: kcachectl run -- python train.py");
+        return output_failure(arguments, &error);
+    }
+    AUTO_FREE char **words = calloc(arguments->rest.count + 1, sizeof *words);
+    if (!words)
+        return output_failure(arguments, error_out_of_memory());
+    memcpy(words, arguments->rest.items, arguments->rest.count * sizeof *words);
+
+    /* With nothing to do afterwards, no process need stand between the command and its signals. */
+    if (!dial_is_disabled() && switch_on(arguments) && wants_summary(arguments))
+        run_with_summary(arguments, words);
+    command_exec(words);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .synopsis = "[OPTION...] -- COMMAND...",
+    .summary = "Run an unmodified program, with its NVRTC compiles served from the cache",
+    .details = "The command's child processes are served too. Signals and the exit status are the command's own.\n"
+               "With --json the summary is a JSON object, on standard error.",
+    .flags =
+        (const struct flag[]){
+            FLAG_FIX,
+            {"summary", NULL, "end with a line of counts (the default on a terminal)", 0},
+            {"quiet", NULL, "leave that line out", 'q'},
+            FLAG_SOCKET,
+            {0},
+        },
+    .most_operands = SIZE_MAX,
+    .takes_rest = true,
+    .run = run,
+};

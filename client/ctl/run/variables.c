@@ -1,0 +1,89 @@
+#include "client/ctl/run/variables.h"
+
+#include <limits.h>
+
+#include "client/ctl/run/caches.h"
+#include "client/dropin/contract.h"
+#include "common/buf.h"
+
+void variables_add(struct variables *variables, const char *name, const char *value)
+{
+    strings_add(&variables->names, &variables->arena, name);
+    strings_add(&variables->values, &variables->arena, value);
+}
+
+void variables_free(struct variables *variables)
+{
+    arena_free(&variables->arena);
+}
+
+static bool find_dropin(char path[PATH_MAX], struct error *error)
+{
+    char program[PATH_MAX];
+    if (!realpath("/proc/self/exe", program))
+        return error_errno(error, KCACHE_ERROR_IO, "Cannot tell where kcachectl is, from /proc/self/exe");
+    AUTO_BUF expected = {0};
+    buf_printf(&expected, "%.*s../" DROPIN_PATH, (int)(path_base(program) - program), program);
+    if (realpath(buf_text(&expected), path))
+        return true;
+    error_errno(error, KCACHE_ERROR_IO, "Cannot find the drop-in at %s", buf_text(&expected));
+    return error_remedy(error, "Install kcache again, and keep its bin and lib folders side by side.");
+}
+
+/* The drop-in goes last, where it is in no allocator's or sanitizer's way, and replaces any other copy of itself. */
+static const char *preloads_with(struct arena *arena, const char *item)
+{
+    const char *kept = "";
+    for (const char *rest = getenv("LD_PRELOAD"); !is_empty(rest);) {
+        size_t length = strcspn(rest, ": ");
+        const char *other = arena_strndup(arena, rest, length);
+        if (length && !streq(path_base(other), path_base(item)))
+            kept = arena_printf(arena, "%s%s:", kept, other);
+        rest += length + (rest[length] != '\0');
+    }
+    return arena_printf(arena, "%s%s", kept, item);
+}
+
+/* LD_PRELOAD ends a path at a space and LD_LIBRARY_PATH does not. Neither has a way to quote a colon. */
+static bool add_preload(struct variables *variables, const char *path, struct error *error)
+{
+    struct arena *arena = &variables->arena;
+    bool has_space = strchr(path, ' ') != NULL;
+    if (strpbrk(path, has_space ? ":;" : ":")) {
+        error_set(error, KCACHE_ERROR_IO, "The drop-in cannot be preloaded from %s.", path);
+        return error_remedy(error, "Move kcache to a folder with no colon or semicolon in its path.");
+    }
+    if (has_space) {
+        const char *folder = arena_strndup(arena, path, (size_t)(path_base(path) - path - 1));
+        const char *folders = getenv("LD_LIBRARY_PATH");
+        if (!is_empty(folders))
+            folder = strstr(folders, folder) ? folders : arena_printf(arena, "%s:%s", folders, folder);
+        variables_add(variables, "LD_LIBRARY_PATH", folder);
+    }
+    variables_add(variables, "LD_PRELOAD", preloads_with(arena, has_space ? path_base(path) : path));
+    return true;
+}
+
+/* The job may change its working folder. */
+static void add_socket(struct variables *variables, const char *socket)
+{
+    char folder[PATH_MAX];
+    if (socket[0] != '/' && getcwd(folder, sizeof folder))
+        socket = arena_printf(&variables->arena, "%s/%s", folder, socket);
+    variables_add(variables, "KCACHE_SOCKET", socket);
+}
+
+bool variables_gather(struct variables *variables, const struct arguments *arguments, struct error *error)
+{
+    char dropin[PATH_MAX];
+    if (!find_dropin(dropin, error) || !add_preload(variables, dropin, error))
+        return false;
+    const char *socket = arguments_value(arguments, "socket");
+    if (socket || !is_empty(socket = getenv("KCACHE_SOCKET")))
+        add_socket(variables, socket);
+    if (arguments_value(arguments, "fix")) {
+        variables_add(variables, FIX_VARIABLE, "1");
+        caches_set_apart(variables);
+    }
+    return !variables->arena.failed || error_no_memory(error);
+}

@@ -1,0 +1,4 @@
+#pragma once
+
+/* libc's dlsym(), for a handle from dlopen() or RTLD_DEFAULT. It never answers with a gate. */
+void *real_dlsym(void *handle, const char *name);

@@ -1,0 +1,13 @@
+# The drop-in is preloaded into whole jobs, so it exports nothing of libkcache's and needs libc alone.
+DROPIN := $(BUILD)/lib/kcache/libkcache-dropin.so
+DROPIN_OBJECTS := $(call objects,client/dropin)
+
+all: $(DROPIN)
+
+# Its dlsym() must end in a jump, and runs before any sanitizer is ready.
+$(BUILD)/obj/client/dropin/dlsym.o: ALL_CFLAGS += -O2 -foptimize-sibling-calls -fno-sanitize=all
+
+$(DROPIN): $(DROPIN_OBJECTS) $(LIB_OBJECTS) $(COMMON) client/dropin/dropin.map
+	$(call step,LINK)
+	$(Q)$(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(@F),-z,nodelete,--exclude-libs,ALL \
+	    -Wl,--version-script,client/dropin/dropin.map -o $@ $(filter %.o %.a,$^) $(COMMON_LIBS)

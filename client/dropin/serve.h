@@ -1,0 +1,17 @@
+/* Has the daemon do a compile, unless its answer could differ from the real library's. */
+#pragma once
+
+#include "client/dropin/shadow.h"
+
+/* On success the shadow holds the answers and *result is an nvrtcResult. Otherwise it has counted a pass. */
+bool serve_shadow(struct shadow *shadow, int *result);
+
+/*
+ * Asks the daemon for any program, with the compiler or else with the host's toolkit of that digest, and counts the
+ * answer. The caller frees the product either way.
+ */
+bool serve_program(struct compiler *compiler, const struct digest *host_toolkit, const struct program *program,
+                   struct product *product, struct error *error);
+
+/* Counts a compile that the real library does. `name` may be NULL. */
+void serve_note_passed(const char *name, const char *reason);
