@@ -95,10 +95,14 @@ def test_a_damaged_entry_is_compiled_again(start_daemon):
 def test_the_store_keeps_to_its_size(start_daemon, start_job):
     daemon = start_daemon("12.4", flags=["--max-size", "1M", "--memory-cache", "0"])
     job = start_job(daemon)
-    for seed in range(12):
-        assert job.compile(bulky_kernel(seed, 150_000)).origin == "miss"
-    process.wait_until(lambda: 0 < daemon.stats()["bytes"] <= 1 << 20, "the store is within its size")
-    assert [job.compile(bulky_kernel(seed, 150_000)).origin for seed in (11, 0)] == ["hit", "miss"]
+    sources = [bulky_kernel(seed, 30_000) for seed in range(12)]  # With its PTX, each entry takes about 170 KB.
+    for source in sources:
+        assert job.compile(source).origin == "miss"
+    stats = daemon.restart().stats()
+    assert 0 < stats["entries"] < len(sources)
+    assert stats["bytes"] <= 1 << 20
+    assert sum(path.stat().st_size for path in daemon.cache_dir.iterdir()) <= 1 << 20
+    assert job.compile(sources[-1]).origin == "hit"
 
 
 def test_the_counters_count(start_daemon, start_job):

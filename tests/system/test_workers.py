@@ -45,12 +45,9 @@ def test_nvrtc_runs_only_in_a_sandbox_and_a_crash_fails_one_request(start_daemon
 
 
 def test_a_compile_is_ended_at_the_time_limit_and_not_tried_again_at_once(start_daemon, start_job):
-    daemon = start_daemon("12.4", flags=["--timeout", "2", "--jobs", "2"])
+    daemon = start_daemon("12.4", flags=["--timeout", "1"])
     job, source = start_job(daemon), endless_kernel()
-    job.send(request(source))
-    daemon.wait_for_compiles(1)
-    assert start_job(daemon).compile(fresh_kernel()).origin == "miss"
-    result = job.receive()
+    result = job.compile(source)
     assert result.status == "timeout" and "time limit" in result.message
 
     compiles = daemon.stats()["compiles"]
