@@ -12,6 +12,8 @@
 #include "daemon/store/sql.h"
 
 #define PAGE_BYTES 4096
+#define LOG_HEADER_BYTES 32
+#define LOG_FRAME_BYTES (24 + PAGE_BYTES)
 #define RETRY_AFTER_MS 5000
 #define PAGES_PER_SHRINK "512"
 
@@ -100,11 +102,11 @@ static int on_commit(void *owner, sqlite3 *handle, const char *name, int pages)
 {
     (void)handle;
     (void)name;
-    ((struct database *)owner)->log_bytes = (uint64_t)pages * (PAGE_BYTES + 24);
+    ((struct database *)owner)->log_bytes = LOG_HEADER_BYTES + (uint64_t)pages * LOG_FRAME_BYTES;
     return SQLITE_OK;
 }
 
-/* On a read-only disk SQLite cannot make its log. It can read without one, since nothing can change. */
+/* On a read-only disk SQLite can neither take its lock nor make a log. It needs neither, since nothing can change. */
 static void open_handle(struct database *database)
 {
     AUTO_BUF uri = {0};
@@ -112,7 +114,8 @@ static void open_handle(struct database *database)
     for (const char *next = database->path; *next; next++)
         buf_printf(&uri, "%%%02x", (unsigned char)*next);
     database->read_only = access(database->path, W_OK) != 0 && errno != ENOENT;
-    buf_puts(&uri, database->read_only ? "?mode=ro&immutable=1" : "");
+    if (database->read_only)
+        buf_puts(&uri, size_of(database->path, "-wal") ? "?mode=ro&vfs=unix-none" : "?mode=ro&immutable=1");
     const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
     sql_check(database, uri.failed ? SQLITE_NOMEM : sqlite3_open_v2(uri.data, &database->handle, flags, NULL));
     sql_script(database, connection_pragmas);
@@ -159,7 +162,7 @@ static void open_file(struct database *database)
 static void try_to_open(struct database *database)
 {
     open_file(database);
-    if (is_damage(database->failure)) {
+    if (is_damage(database->failure) && !database->read_only) {
         move_aside(database);
         open_file(database);
     }
@@ -200,6 +203,15 @@ static uint64_t log_allowance(const struct database *database)
     return MIN(database->limits.max_size / 8, 8 * MIB);
 }
 
+/* What a failed write has added to the log is never read, but it would keep the disk full, for other programs too. */
+static void trim_log(const struct database *database)
+{
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%s-wal", database->path);
+    if (size_of(name, "") > database->log_bytes && truncate(name, (off_t)database->log_bytes) != 0)
+        log_warning("Cannot shorten %s: %s.", name, strerror(errno));
+}
+
 static void take_stock(struct database *database, bool must_checkpoint)
 {
     struct store_state *state = &database->state;
@@ -227,7 +239,7 @@ bool database_end_round(struct database *database)
         SQL_RUN(database, "COMMIT");
 
     int failure = database->failure;
-    if (is_damage(failure)) {
+    if (is_damage(failure) && !database->read_only) {
         move_aside(database);
         try_to_open(database);
         return false;
@@ -241,6 +253,8 @@ bool database_end_round(struct database *database)
         close_file(database);
         return false;
     }
+    if (failure == SQLITE_FULL)
+        trim_log(database);
     database->failure = SQLITE_OK;
     if (wrote)
         take_stock(database, shrank || failure);

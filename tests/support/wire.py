@@ -128,7 +128,7 @@ class FakeDaemon:
         return connection, connection.receive().id
 
 
-def connect_as(user, daemon):
+def connect_as(user, daemon, greet=True):
     """The kernel notes who connects, and does not ask again."""
     with process.acting_as(user):
-        return connect(daemon)
+        return connect(daemon, greet)

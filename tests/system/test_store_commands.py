@@ -1,14 +1,13 @@
 """list, show, evict, pin, verify and stats: what they tell and change, and for whom."""
 
-import contextlib
 import hashlib
-import sqlite3
 
 import pytest
 
 from support.kernels import fresh_kernel
 from support.paths import write
 from support.process import ALICE, BOB
+from support.store import sized_kernel, stopped
 
 
 @pytest.fixture
@@ -23,14 +22,6 @@ def make(daemon, name, source=None, *words, **arguments):
 
 def names(outcome):
     return sorted(entry["name"] for entry in outcome["entries"])
-
-
-@contextlib.contextmanager
-def stopped(daemon):
-    daemon.stop()
-    with contextlib.closing(sqlite3.connect(daemon.cache_dir / "store.db")) as store, store:
-        yield store
-    daemon.start()
 
 
 def test_list_and_show_tell_what_was_compiled_from_what(own):
@@ -55,7 +46,9 @@ def test_evict_chooses_by_key_toolkit_and_age_and_a_dry_run_changes_nothing(own)
     keys = {name: make(own, name) for name in ("a.cu", "b.cu", "old.cu")}
     make(own, "eleven.cu", None, "--toolkit", "11.8")
     with stopped(own) as store:
-        store.execute("UPDATE holds SET used = used - 7200 WHERE entry = (SELECT id FROM entries WHERE name = 'old.cu')")
+        store.execute(
+            "UPDATE holds SET used = used - 7200 WHERE entry = (SELECT id FROM entries WHERE name = 'old.cu')"
+        )
 
     assert own.ctl.json("evict", "--all", "--dry-run")["count"] == 4
     assert names(own.ctl.json("evict", "--older-than", "1h")) == ["old.cu"]
@@ -89,7 +82,7 @@ def test_a_pin_outlasts_evict_until_it_is_named_or_removed(own):
 
 def test_pins_have_a_limit(start_daemon):
     daemon = start_daemon("12.4", flags=["--max-size", "2M"])
-    key = make(daemon, "large.cu", "__device__ char table[250000] = {1};" + fresh_kernel("table[*out]"))
+    key = make(daemon, "large.cu", sized_kernel(250))
     assert daemon.ctl.json("pin", key, status=2).error == "limit"
     assert daemon.ctl.json("pin", key, "--admin")["count"] == 1
 
