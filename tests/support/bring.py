@@ -19,7 +19,7 @@ def begin(connection, libraries, stamps):
 
 
 def finish(connection, libraries, digest=None):
-    """Answers until the end. Gives the `toolkit` or the `failure`, whether it was `identified`, and the bytes `sent`."""
+    """Answers to the end. Gives the `toolkit` or the `failure`, whether it was `identified`, and the bytes `sent`."""
     outcome = SimpleNamespace(toolkit=None, failure=None, identified=False, sent=0)
     while True:
         message = connection.receive()

@@ -1,4 +1,4 @@
-"""Damage, full and read-only disks, and upgrades under a running daemon: the service goes on, and says what happened."""
+"""Damage, full and read-only disks, and upgrades: the service goes on, and says what happened."""
 
 import contextlib
 import os
