@@ -11,10 +11,11 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wstrict-prototypes -
 SANITIZER_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 
 pkg = $(shell $(PKG_CONFIG) $(1) $(2) 2>/dev/null)
-DAEMON_PACKAGES := libuv sqlite3 inih
+DAEMON_PACKAGES := libuv sqlite3 inih hiredis libsodium libzstd
 WORKER_PACKAGES := libseccomp
 CTL_PACKAGES := jansson libarchive libzstd liblz4
-PACKAGES := libprotobuf-c nettle $(DAEMON_PACKAGES) $(WORKER_PACKAGES) $(CTL_PACKAGES)
+# Not the flags of hiredis, whose _FILE_OFFSET_BITS would rename libc's file functions in every program.
+PACKAGES := libprotobuf-c nettle $(filter-out hiredis,$(DAEMON_PACKAGES)) $(WORKER_PACKAGES) $(CTL_PACKAGES)
 
 ALL_CPPFLAGS = -D_GNU_SOURCE -I. -Iinclude -isystem $(BUILD)/gen $(call pkg,--cflags,$(PACKAGES)) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -fstack-protector-strong -ffunction-sections -fdata-sections \

@@ -17,6 +17,15 @@
     X(COMPILE_ERRORS, "compile_errors")                                                                                \
     X(TIMEOUTS, "timeouts")                                                                                            \
     X(CRASHES, "crashes")                                                                                              \
+    X(REMOTE_LOOKUPS, "remote_lookups")                                                                                \
+    X(REMOTE_HITS, "remote_hits")                                                                                      \
+    X(REMOTE_WAITS, "remote_waits")                                                                                    \
+    X(REMOTE_REJECTED, "remote_rejected")                                                                              \
+    X(REMOTE_WRITES, "remote_writes")                                                                                  \
+    X(REMOTE_UNWRITTEN, "remote_unwritten")                                                                            \
+    X(REMOTE_OUTAGES, "remote_outages")                                                                                \
+    X(REMOTE_READ_BYTES, "remote_read_bytes")                                                                          \
+    X(REMOTE_WRITTEN_BYTES, "remote_written_bytes")                                                                    \
     X(COMPILE_MS, "compile_ms")                                                                                        \
     X(SAVED_MS, "saved_ms")
 

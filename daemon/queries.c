@@ -55,6 +55,7 @@ static void answer_status(struct errand *errand)
     status.store_problem = wire_text(store_state(server->store)->problem);
     status.config_problem = wire_text(server->reload.problem);
     status.admin_socket = wire_text(server->admin_listener ? listener_path(server->admin_listener) : NULL);
+    status.tier = remote_describe(&server->remote, &errand->arena);
     errand_answer(errand, &DAEMON_MESSAGE(STATUS, status, &status));
 }
 

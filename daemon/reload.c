@@ -23,7 +23,8 @@ static bool apply(struct server *server, struct error *error)
 {
     const struct strings *words = &server->settings->words;
     CLEANUP(settings_free) struct settings fresh;
-    if (!settings_parse(&fresh, (int)words->count, wire_texts(words), error) || !registry_check_settings(&fresh, error))
+    if (!settings_parse(&fresh, (int)words->count, wire_texts(words), error) ||
+        !registry_check_settings(&fresh, error) || !remote_reload(&server->remote, &fresh, error))
         return false;
 
     AUTO_BUF changed = {0};

@@ -3,6 +3,7 @@
 #include "daemon/admin/manage.h"
 #include "daemon/admin/stats.h"
 #include "daemon/admin/why.h"
+#include "daemon/bundle/bundle.h"
 #include "daemon/queries.h"
 #include "daemon/request/request.h"
 #include "daemon/server.h"
@@ -12,6 +13,7 @@ enum {
     NEEDS_TOOLKITS = 1 << 0,
     NEEDS_GPUS = 1 << 1,
     NEEDS_ADMIN = 1 << 2,
+    NEEDS_PAYLOAD = 1 << 3,
 };
 
 static const struct route {
@@ -28,6 +30,10 @@ static const struct route {
     [KCACHE__CLIENT_MESSAGE__BODY_PASSED] = {journal_serve_passed, 0},
     [KCACHE__CLIENT_MESSAGE__BODY_MANAGE] = {manage_serve, 0},
     [KCACHE__CLIENT_MESSAGE__BODY_WHY] = {why_serve, 0},
+    [KCACHE__CLIENT_MESSAGE__BODY_EXPORT_ENTRIES] = {bundle_export, 0},
+    [KCACHE__CLIENT_MESSAGE__BODY_IMPORT_ENTRY] = {bundle_import, NEEDS_ADMIN | NEEDS_PAYLOAD},
+    [KCACHE__CLIENT_MESSAGE__BODY_SEAL_INDEX] = {bundle_seal_index, 0},
+    [KCACHE__CLIENT_MESSAGE__BODY_CHECK_INDEX] = {bundle_check_index, NEEDS_ADMIN},
 };
 
 struct held_frame {
@@ -48,7 +54,8 @@ bool route_check(const struct session *session, const struct frame *frame, struc
         return error_set(error, KCACHE_ERROR_DENIED, "This request needs the administration socket.");
     if (message->body_case == KCACHE__CLIENT_MESSAGE__BODY_COMPILE)
         return compile_check(message->compile, frame->payload_size, error);
-    return frame->payload_size == 0 || error_set(error, KCACHE_ERROR_INVALID, "This request takes no payload.");
+    return frame->payload_size == 0 || (routes[message->body_case].needs & NEEDS_PAYLOAD) ||
+           error_set(error, KCACHE_ERROR_INVALID, "This request takes no payload.");
 }
 
 /* A driver can take seconds to answer, or hang. Jobs that know their own target do not wait for it. */

@@ -36,6 +36,7 @@ static void stop(struct server *server)
     guests_close(TAKE(server->guests));
     registry_close(TAKE(server->registry));
     host_close(TAKE(server->host));
+    remote_close(&server->remote);
     store_close(TAKE(server->store));
     scheduler_close(&server->scheduler);
     rota_close(&server->rota);
@@ -136,9 +137,11 @@ static bool listen_for_admins(struct server *server, struct error *error)
 static bool start(struct server *server, struct error *error)
 {
     const struct settings *settings = server->settings;
-    return (server->store = store_open(&server->loop, settings, error)) && listen_for_jobs(server, error) &&
-           listen_for_admins(server, error) && (server->registry = registry_open(server, error)) &&
-           (server->guests = guests_open(server, error)) && (server->host = host_open(server, error));
+    return (server->store = store_open(&server->loop, settings, error)) &&
+           remote_open(&server->remote, &server->loop, settings, &server->counters, error) &&
+           listen_for_jobs(server, error) && listen_for_admins(server, error) &&
+           (server->registry = registry_open(server, error)) && (server->guests = guests_open(server, error)) &&
+           (server->host = host_open(server, error));
 }
 
 bool server_run(struct settings *settings, struct error *error)
@@ -160,6 +163,7 @@ bool server_run(struct settings *settings, struct error *error)
     }
     uv_run(&server.loop, UV_RUN_DEFAULT);
 
+    remote_free(&server.remote);
     users_free(&server.users);
     tallies_free(&server.by_version);
     uv_loop_close(&server.loop);

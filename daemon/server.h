@@ -7,6 +7,7 @@
 #include "daemon/manager.h"
 #include "daemon/metrics.h"
 #include "daemon/reload.h"
+#include "daemon/remote/remote.h"
 #include "daemon/request/watch.h"
 #include "daemon/routes.h"
 #include "daemon/settings.h"
@@ -38,6 +39,7 @@ struct server {
     struct registry *registry;
     struct guests *guests;
     struct store *store;
+    struct remote remote;
     struct scheduler scheduler;
     void *flights;
     struct watch watch;

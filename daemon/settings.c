@@ -30,6 +30,14 @@ static const struct setting table[] = {
     {"user-buffer", TYPE_SIZE, AT(user_buffer), "1G", "1M", "memory for one user's requests and replies"},
     {"user-size", TYPE_SIZE, AT(user_size), NULL, "1", "stored bytes of one user (all of max-size)"},
     {"user-toolkits", TYPE_COUNT, AT(user_toolkits), "4", NULL, "toolkits that one user may bring"},
+    {"remote", TYPE_URLS, AT(remotes), NULL, NULL, "a shared tier: redis://HOST:PORT or unix:///PATH; may be repeated"},
+    {"remote-key", TYPE_PATH, AT(remote_key), NULL, NULL, "the cluster's secret key, for the tier and for bundles"},
+    {"remote-password-file", TYPE_PATH, AT(remote_password_file), NULL, NULL, "the tier's password"},
+    {"remote-read-only", TYPE_SWITCH, AT(remote_read_only), NULL, NULL, "take from the tier, and never write to it"},
+    {"remote-timeout", TYPE_DURATION, AT(remote_timeout_ms), "500ms", "10ms", "time that a request gives the server"},
+    {"remote-wait", TYPE_DURATION, AT(remote_wait_ms), "120", NULL, "time that it gives another host's compile"},
+    {"remote-lease", TYPE_DURATION, AT(remote_lease_ms), "3", "300ms", "time until a silent host counts as dead"},
+    {"remote-lifetime", TYPE_DURATION, AT(remote_lifetime_ms), "30d", "1s", "how long the tier keeps an entry"},
     {"idle-exit", TYPE_DURATION, AT(idle_exit_ms), NULL, NULL, "leave after so long with no client (0: never)"},
     {0},
 };
@@ -49,10 +57,15 @@ const struct setting *const setting_keys = table, *const setting_flags = flags_a
 const char *setting_value_name(const struct setting *setting)
 {
     static const char *const names[] = {
-        [TYPE_PATH] = "PATH", [TYPE_PATHS] = "PATH", [TYPE_TEXT] = "TEXT",
+        [TYPE_PATH] = "PATH", [TYPE_PATHS] = "PATH", [TYPE_TEXT] = "TEXT",        [TYPE_URLS] = "URL",
         [TYPE_SIZE] = "SIZE", [TYPE_COUNT] = "N",    [TYPE_DURATION] = "SECONDS",
     };
     return names[setting->type];
+}
+
+static bool is_list(const struct setting *setting)
+{
+    return setting->type == TYPE_PATHS || setting->type == TYPE_URLS;
 }
 
 static bool parse_number(enum setting_type type, const char *text, uint64_t *number, struct error *error)
@@ -95,7 +108,7 @@ static bool set(struct settings *settings, const struct setting *setting, const 
         return error_set(error, KCACHE_ERROR_INVALID, "%s needs a value.", setting->name);
     if (setting->type == TYPE_PATH || setting->type == TYPE_TEXT)
         *(const char **)field = arena_strdup(&settings->arena, text);
-    else if (setting->type == TYPE_PATHS)
+    else if (is_list(setting))
         strings_add(field, &settings->arena, arena_strdup(&settings->arena, text));
     else
         return set_number(setting, text, field, error);
@@ -224,10 +237,8 @@ static size_t scalar_size(const struct setting *setting)
 
 static bool same_value(const struct setting *setting, const void *a, const void *b)
 {
-    if (setting_needs_restart(setting))
-        return same_texts(a, b, 1);
-    if (setting->type != TYPE_PATHS)
-        return memcmp(a, b, scalar_size(setting)) == 0;
+    if (!is_list(setting))
+        return setting_needs_restart(setting) ? same_texts(a, b, 1) : memcmp(a, b, scalar_size(setting)) == 0;
     const struct strings *first = a, *second = b;
     return first->count == second->count && same_texts(first->items, second->items, first->count);
 }
@@ -266,7 +277,7 @@ static void print_table(const struct setting *setting)
 {
     for (; setting->name; setting++) {
         const char *value = setting_value_name(setting);
-        printf("  --%s %-*s %s", setting->name, 22 - (int)strlen(setting->name), value ? value : "", setting->help);
+        printf("  --%s %-*s %s", setting->name, 25 - (int)strlen(setting->name), value ? value : "", setting->help);
         if (setting->preset)
             printf(" (%s)", setting->preset);
         putchar('\n');

@@ -36,6 +36,15 @@ struct settings {
     uint64_t user_size;
     uint64_t user_toolkits;
 
+    struct strings remotes;
+    const char *remote_key;
+    const char *remote_password_file;
+    bool remote_read_only;
+    uint64_t remote_timeout_ms;
+    uint64_t remote_wait_ms;
+    uint64_t remote_lease_ms;
+    uint64_t remote_lifetime_ms;
+
     uint64_t idle_exit_ms;
 
     const char *config; /* The file that is read, if it is there; may be NULL. */
@@ -54,6 +63,7 @@ enum setting_type {
     TYPE_PATH,
     TYPE_PATHS,
     TYPE_TEXT,
+    TYPE_URLS,
     TYPE_SIZE,
     TYPE_COUNT,
     TYPE_DURATION,
@@ -76,7 +86,7 @@ const char *setting_value_name(const struct setting *setting);
 
 static inline bool setting_needs_restart(const struct setting *setting)
 {
-    return setting->type == TYPE_PATH || setting->type == TYPE_TEXT;
+    return setting->type == TYPE_PATH || setting->type == TYPE_TEXT || setting->type == TYPE_URLS;
 }
 
 /* Reads the flags, which must outlive the settings, and the file. Call settings_free() whether or not it succeeds. */

@@ -12,6 +12,7 @@ struct user {
     uid_t uid;
     size_t connections;
     size_t calls;
+    size_t exports;
     struct lane lane;
     struct share share;
     uint64_t compile_memory; /* As last weighed. */

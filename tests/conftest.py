@@ -12,6 +12,7 @@ from support.ctl import Ctl
 from support.daemon import Daemon
 from support.job import Job
 from support.paths import new_folder
+from support.tier import Server
 from support.toolkits import CURRENT
 
 os.umask(0o022)
@@ -61,3 +62,27 @@ def start_job():
 @pytest.fixture
 def job(daemon, start_job):
     return start_job(daemon)
+
+
+@pytest.fixture
+def start_server():
+    """Starts servers for a shared tier, with the arguments of tier.Server."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *options, **arguments: stack.enter_context(Server(*options, **arguments))
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server()
+
+
+@pytest.fixture
+def start_host(server, start_daemon, start_job):
+    """Starts a daemon that uses `server`, or what the arguments of its flags() say. Its `job` is a client."""
+
+    def start(*flags, toolkit="12.9", **arguments):
+        host = start_daemon(toolkit, flags=[*server.flags(**arguments), "--jobs", "1", *flags])
+        host.job = start_job(host)
+        return host
+
+    return start

@@ -21,6 +21,8 @@
     X(evict) \
     X(pin) \
     X(verify) \
+    X(export) \
+    X(import) \
     /* end */
 // clang-format on
 

@@ -98,6 +98,21 @@ static void add_status(struct buf *text, const Kcache__Status *status)
     add_gauge(text, "store_writable", !*status->store_problem, "0 if results are served without being stored.");
 }
 
+/* Servers are told apart by their place in the list, since a host may know one by any address. */
+static void add_tier(struct buf *text, const Kcache__Tier *tier)
+{
+    if (!tier || tier->n_servers == 0)
+        return;
+    describe(text, "remote_up", "gauge", "1 if that server of the shared tier answers.");
+    for (size_t i = 0; i < tier->n_servers; i++)
+        buf_printf(text, "kcache_remote_up{server=\"%zu\"} %d\n", i,
+                   streq(tier->servers[i]->state, "up") || streq(tier->servers[i]->state, "refusing-writes"));
+    describe(text, "remote_writable", "gauge", "1 if this host can write to it.");
+    for (size_t i = 0; i < tier->n_servers; i++)
+        buf_printf(text, "kcache_remote_writable{server=\"%zu\"} %d\n", i,
+                   streq(tier->servers[i]->state, "up") && !tier->read_only);
+}
+
 static void add_latency(struct buf *text, const Kcache__Metrics *metrics, const Kcache__Latency *latency)
 {
     static const char name[] = "kcache_request_duration_seconds";
@@ -140,6 +155,7 @@ static bool gather(const char *socket, struct buf *text, struct error *error)
                               KCACHE__DAEMON_MESSAGE__BODY_METRICS, error)))
         return false;
     add_status(text, status);
+    add_tier(text, status->tier);
     add_counters(text, stats->stats);
     add_metrics(text, metrics->metrics);
     return true;

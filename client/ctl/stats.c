@@ -55,7 +55,8 @@ static json_t *to_json(const Kcache__Stats *stats)
 static void print_row(const char *subject, struct counter_list counters)
 {
     output_printf(stdout, "%-14s %9" PRIu64 " %9" PRIu64 " %9" PRIu64 " %9" PRIu64 " %11.1f %9" PRIu64 " %10s\n",
-                  subject, value_of(counters, "requests"), value_of(counters, "hits"), value_of(counters, "joined"),
+                  subject, value_of(counters, "requests"),
+                  value_of(counters, "hits") + value_of(counters, "remote_hits"), value_of(counters, "joined"),
                   value_of(counters, "compiles"), seconds_saved(counters), value_of(counters, "entries"),
                   size_label(value_of(counters, "bytes")).text);
 }

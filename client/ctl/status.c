@@ -3,6 +3,7 @@
 
 #include "client/ctl/commands.h"
 #include "client/ctl/output.h"
+#include "client/ctl/tier.h"
 #include "client/lib/admin.h"
 
 static json_t *to_json(const Kcache__Status *status)
@@ -15,14 +16,15 @@ static json_t *to_json(const Kcache__Status *status)
                                               arch_label((struct arch){.sm = (int)gpu->sm}, KCACHE_KIND_CUBIN).text));
     }
     return json_pack(
-        "{s:o, s:i, s:I, s:o, s:o, s:o, s:i, s:i, s:i, s:i, s:i, s:i, s:o, s:I, s:o, s:o, s:o}", "release",
+        "{s:o, s:i, s:I, s:o, s:o, s:o, s:i, s:i, s:i, s:i, s:i, s:i, s:o, s:I, s:o, s:o, s:o, s:o}", "release",
         output_json_text(status->release), "pid", status->pid, "uptime_seconds", (json_int_t)status->uptime_seconds,
         "driver", output_json_optional(version_label((int)status->driver).text), "driver_problem",
         output_json_optional(status->driver_problem), "gpus", gpus, "usable_toolkits", status->usable_toolkits,
         "broken_toolkits", status->broken_toolkits, "clients", status->clients, "jobs", status->jobs, "running",
         status->running, "queued", status->queued, "cache_dir", output_json_text(status->cache_dir), "max_size",
         (json_int_t)status->max_size, "store_problem", output_json_optional(status->store_problem), "admin_socket",
-        output_json_optional(status->admin_socket), "config_problem", output_json_optional(status->config_problem));
+        output_json_optional(status->admin_socket), "config_problem", output_json_optional(status->config_problem),
+        "tier", tier_json(status->tier));
 }
 
 static void print(const Kcache__Status *status)
@@ -39,6 +41,7 @@ static void print(const Kcache__Status *status)
     printf("Compiles:  %u running in %u slots, %u queued\n", status->running, status->jobs, status->queued);
     printf("Clients:   %u\n", status->clients);
     output_printf(stdout, "Store:     %s, up to %s\n", status->cache_dir, size_label(status->max_size).text);
+    tier_print(status->tier);
     if (*status->config_problem)
         output_printf(stdout, "The last reload failed, and the old settings stay. %s\n", status->config_problem);
     if (*status->store_problem)

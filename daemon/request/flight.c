@@ -68,10 +68,13 @@ void flight_wait_or_lead(struct request *request)
     if (request->awaited) {
         request->state = REQUEST_JOINED;
         scheduler_release(scheduler, &request->ticket);
+        sharing_stand_down(request);
     } else if (request->ticket.state != TICKET_RUNNING) {
         request->state = REQUEST_QUEUED;
         if (request->ticket.state == TICKET_IDLE)
             scheduler_enqueue(scheduler, &request->ticket);
+    } else if (!sharing_may_compile(request)) {
+        return;
     } else if ((request->compile = compile_new(request))) {
         TAILQ_REMOVE(&request->flight->seekers, request, link);
         TAILQ_INSERT_TAIL(&request->flight->leaders, request, link);
@@ -122,6 +125,7 @@ void flight_land(struct request *leader, struct shape *shape, bool is_private, s
 
 void flight_stand_down(struct request *leader)
 {
+    sharing_stand_down(leader);
     if (leader->compile->joinable)
         wake_seekers(leader, NULL, false, NULL);
 }

@@ -28,7 +28,7 @@ static void pack_inputs(const struct request *request, struct buf *packed)
     message_pack(&inputs.base, packed);
 }
 
-static void keep(const struct request *request, struct shape *shape, struct entry *entry)
+static void keep(struct request *request, struct shape *shape, struct entry *entry)
 {
     struct server *server = request->server;
     struct hot *hot = store_hot(server->store);
@@ -53,6 +53,7 @@ static void keep(const struct request *request, struct shape *shape, struct entr
                             .toolkit = request->toolkit->digest,
                             .toolkit_version = request->toolkit->facts.version};
     pack_inputs(request, &record.inputs);
+    sharing_land(request, &record);
     store_put(server->store, &record);
 }
 
@@ -73,6 +74,7 @@ static void land(struct request *request, struct entry *entry)
         /* Files that were overwritten in place may have changed under the worker. */
         if (!request->toolkit->retired)
             keep(request, shape, entry);
+        sharing_land(request, NULL);
         flight_land(request, shape, compile->is_private, entry);
         request_finish(request);
         pool_refill(request->toolkit);

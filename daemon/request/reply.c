@@ -21,11 +21,14 @@ static struct slice choose_outputs(const struct request *request, const struct e
 
 static void count(struct request *request, const struct entry *entry, kcache_origin origin)
 {
+    static const enum counter served[] = {[KCACHE_ORIGIN_HIT] = COUNTER_HITS,
+                                          [KCACHE_ORIGIN_JOINED] = COUNTER_JOINED,
+                                          [KCACHE_ORIGIN_REMOTE] = COUNTER_REMOTE_HITS};
     if (origin == KCACHE_ORIGIN_MISS) {
         request_count(request, COUNTER_MISSES, 1);
         return;
     }
-    request_count(request, origin == KCACHE_ORIGIN_JOINED ? COUNTER_JOINED : COUNTER_HITS, 1);
+    request_count(request, served[origin], 1);
     request_count(request, COUNTER_SAVED_MS, entry->compile_ms);
 }
 

@@ -180,6 +180,8 @@ void request_finish(struct request *request)
     scheduler_release(&request->server->scheduler, &request->ticket);
     compile_stop(request);
     flight_leave(request);
+    sharing_stop_waiting(request);
+    sharing_stand_down(request);
     request_unref(request);
 }
 

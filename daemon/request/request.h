@@ -4,6 +4,7 @@
  *     request.c  plans it, derives its key, and ends it
  *     search.c   looks for an entry, by one lead after another
  *     proof.c    turns a lead's shape into a key, by asking what is at its paths
+ *     sharing.c  asks the shared tier, and waits for other hosts
  *     flight.c   lets equal requests wait for one compile
  *     compile.c  runs a worker and feeds it headers, while watch.c keeps the limits
  *     landing.c  stores what a compile has made
@@ -14,13 +15,14 @@
 #pragma once
 
 #include "common/recipe.h"
+#include "daemon/request/sharing.h"
 #include "daemon/session.h"
 #include "daemon/store/entry.h"
 #include "daemon/toolkit/toolkit.h"
 
 enum request_state {
-    REQUEST_SEARCHING, /* It waits for the store or for a proof. */
-    REQUEST_JOINED,    /* It waits for another request's compile. */
+    REQUEST_SEARCHING, /* It waits for the store, the tier or a proof. */
+    REQUEST_JOINED,    /* It waits for another request's compile, here or on another host. */
     REQUEST_QUEUED,    /* It waits for a slot. */
     REQUEST_COMPILING,
     REQUEST_FINISHED,
@@ -33,6 +35,7 @@ struct lead {
     bool is_private;
     struct digest key;
     bool looked_up;
+    bool asked_tier;
     struct entry *offer; /* From a compile that ended while the request was open. */
     struct lead *next;
 };
@@ -55,6 +58,7 @@ struct request {
     struct lead leads; /* The first is for the shape NULL. */
     bool searched;
     struct proof *proof;
+    struct sharing sharing;
 
     struct flight *flight;
     TAILQ_ENTRY(request) link;

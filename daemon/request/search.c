@@ -17,14 +17,18 @@ struct lead *search_lead(struct request *request, struct shape *shape)
     return *slot;
 }
 
-static void serve(struct request *request, const struct lead *lead, struct entry *entry, kcache_origin origin)
+void search_note_use(struct request *request, const struct lead *lead, const struct entry *entry)
 {
     struct store *store = request->server->store;
-    if (!entry->failure) {
-        store_touch(store, entry, request->user->uid);
-        if (lead->shape)
-            hot_put_hint(store_hot(store), &request->key, request->user->uid, lead->shape, lead->is_private);
-    }
+    store_touch(store, entry, request->user->uid);
+    if (lead->shape)
+        hot_put_hint(store_hot(store), &request->key, request->user->uid, lead->shape, lead->is_private);
+}
+
+static void serve(struct request *request, const struct lead *lead, struct entry *entry, kcache_origin origin)
+{
+    if (!entry->failure)
+        search_note_use(request, lead, entry);
     reply_send(request, entry, origin);
 }
 
@@ -58,6 +62,10 @@ static bool follow(struct request *request, struct lead *lead)
 {
     struct entry *entry;
     if (!lead->proved) {
+        /* A client can take its time over a proof, so no one else is kept waiting for it. */
+        if (request->ticket.state == TICKET_RUNNING)
+            scheduler_release(&request->server->scheduler, &request->ticket);
+        sharing_stand_down(request);
         proof_start(request, lead);
     } else if (lead->offer && digest_equal(&lead->offer->key, &lead->key)) {
         serve(request, lead, lead->offer, KCACHE_ORIGIN_JOINED);
@@ -84,6 +92,7 @@ void search_continue(struct request *request)
 {
     request->state = REQUEST_SEARCHING;
     request->awaited = NULL;
+    sharing_stop_waiting(request);
     for (struct lead *lead = &request->leads; lead; lead = lead->next)
         if (follow(request, lead))
             return;
@@ -96,7 +105,7 @@ void search_continue(struct request *request)
     struct entry *timeout = recent_timeout(request);
     if (timeout)
         request_fail(request, timeout->failure);
-    else
+    else if (!sharing_look(request))
         flight_wait_or_lead(request);
 }
 

@@ -213,6 +213,8 @@ void records_put(struct database *database, const struct record *record)
                 SQL_DIGEST(&shape->digest), SQL_BLOB(shape->paths, shape->size));
     int64_t now_us = realtime_us();
     records_touch(database, &entry->key, record->uid, 0, now_us);
+    if (record->from_elsewhere)
+        return;
     SQL_RUN(database, "UPDATE holds SET missed = ?3 WHERE entry = (SELECT id FROM entries WHERE key = ?1) AND uid = ?2",
             SQL_DIGEST(&entry->key), SQL_INT(record->uid), SQL_INT(now_us));
 }

@@ -21,6 +21,7 @@ struct record {
     struct digest request;
     struct shape *shape;
     bool is_private;
+    bool from_elsewhere; /* Another host compiled it, so it is no miss of this user's. */
     uid_t uid;
     struct digest toolkit;
     int toolkit_version;

@@ -7,6 +7,7 @@
 #include "client/ctl/inspect/archives.h"
 #include "client/ctl/inspect/content.h"
 #include "client/ctl/inspect/mapping.h"
+#include "client/ctl/output.h"
 #include "common/file.h"
 
 #define RELEASE_EVERY (8 * MIB)
@@ -29,7 +30,8 @@ void scan_advance(struct scan *scan, const char *path, size_t size)
     if ((scan->bytes + size) / RELEASE_EVERY != scan->bytes / RELEASE_EVERY)
         mappings_release();
     scan->bytes += size;
-    progress_show(&scan->progress, scan->files, scan->bytes, path);
+    progress_show(&scan->progress, "Reading file %zu (%s so far): %s", scan->files, size_label(scan->bytes).text,
+                  path_base(path));
 }
 
 void scan_report(struct scan *scan, const struct holding *holding, struct error *problem)

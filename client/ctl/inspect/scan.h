@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/ctl/inspect/holding.h"
-#include "client/ctl/inspect/progress.h"
 #include "client/ctl/inspect/unpack.h"
+#include "client/ctl/progress.h"
 
 struct scan {
     /*

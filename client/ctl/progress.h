@@ -1,4 +1,4 @@
-/* One line on standard error that shows a long scan at work. It appears only on a terminal, and only after a while. */
+/* One line on standard error that shows a long job at work. It appears only on a terminal, and only after a while. */
 #pragma once
 
 #include "common/util.h"
@@ -12,7 +12,7 @@ struct progress {
 void progress_begin(struct progress *progress);
 
 /* Cheap enough to call for every piece of work. */
-void progress_show(struct progress *progress, size_t files, uint64_t bytes, const char *path);
+void progress_show(struct progress *progress, const char *format, ...) PRINTF_LIKE(2);
 
 /* Call before printing anything else. */
 void progress_hide(struct progress *progress);

@@ -1,8 +1,8 @@
-#include "client/ctl/inspect/progress.h"
+#include "client/ctl/progress.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
-
-#include "client/ctl/output.h"
 
 #define FIRST_DELAY_MS 250
 #define INTERVAL_MS 100
@@ -15,7 +15,7 @@ void progress_begin(struct progress *progress)
     *progress = (struct progress){.due_ms = can_erase ? monotonic_ms() + FIRST_DELAY_MS : 0};
 }
 
-void progress_show(struct progress *progress, size_t files, uint64_t bytes, const char *path)
+void progress_show(struct progress *progress, const char *format, ...)
 {
     if (!progress->due_ms || monotonic_ms() < progress->due_ms)
         return;
@@ -27,7 +27,10 @@ void progress_show(struct progress *progress, size_t files, uint64_t bytes, cons
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     size_t width = !window.ws_col ? 80 : window.ws_col < sizeof line ? window.ws_col : sizeof line;
-    snprintf(line, width, "Reading file %zu (%s so far): %s", files, size_label(bytes).text, path_base(path));
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, width, format, arguments);
+    va_end(arguments);
     for (char *next = line; *next; next++)
         if (*next < ' ' || *next > '~')
             *next = '?';

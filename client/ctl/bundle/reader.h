@@ -1,0 +1,24 @@
+/* Reads a bundle's members one after another, from a file or a pipe, and reads on past damage where it can. */
+#pragma once
+
+#include "common/buf.h"
+#include "common/error.h"
+
+struct reader {
+    int fd;
+    uint64_t size; /* 0 for a pipe. */
+    struct archive *archive;
+    char damage[256]; /* The first thing that was wrong with the archive itself, or empty. */
+};
+
+/* Call reader_free() whether or not it succeeds. */
+bool reader_open(struct reader *reader, const char *path, struct error *error);
+void reader_free(struct reader *reader);
+
+/* The next file's name, without its folders, until the next call. NULL at the end, or where no more can be read. */
+const char *reader_next(struct reader *reader);
+
+/* Appends that file's content. A failure shows in `damage`, or in the buffer. */
+bool reader_take(struct reader *reader, struct buf *content);
+
+uint64_t reader_position(const struct reader *reader);

@@ -1,0 +1,22 @@
+/* Where a server of the shared tier is, and how to log in to it. */
+#pragma once
+
+#include "common/arena.h"
+#include "common/error.h"
+
+/* No text is NULL. */
+struct address {
+    const char *path; /* Of a Unix socket. If it is empty, the next two are not. */
+    const char *host;
+    const char *port;
+    const char *user;
+    const char *password;
+    const char *database;
+    const char *label; /* For people: the URL without its user and password. */
+};
+
+/*
+ * Reads redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], unix://[[USER]:PASSWORD@]/PATH or /PATH. As with redis-cli, a
+ * lone word before the @ is the password. No error quotes the URL, which may hold one.
+ */
+bool address_parse(const char *url, struct address *address, struct arena *arena, struct error *error);

@@ -1,0 +1,37 @@
+/* Commands that go to the server together, and their replies. It is a part of whatever sends it. */
+#pragma once
+
+#include <hiredis/hiredis.h>
+#include <sys/queue.h>
+
+#include "daemon/remote/seal.h"
+
+/* The server is not trusted to be brief either. A reply beyond these ends the connection. */
+#define MOST_VALUE_BYTES (32 * MIB)
+#define MOST_ELEMENTS 8
+
+#define MOST_COMMANDS (2 * MOST_KEYS)
+
+/* Set `done`, and leave the rest zero. */
+struct batch {
+    /* Called from the loop, with every reply or else with `failed` set. */
+    void (*done)(struct batch *batch);
+    bool failed;
+
+    struct buf text; /* The link takes it. */
+    size_t count;
+    size_t reply_count;
+    redisReply *replies[MOST_COMMANDS];
+
+    uint64_t due_ms; /* By the link's clock. */
+    STAILQ_ENTRY(batch) link;
+};
+
+/* The format is that of hiredis, where %b takes bytes and their size. May run in any thread. */
+void batch_add(struct batch *batch, const char *format, ...);
+
+/* The server's words for the first command that it refused, or NULL. */
+const char *batch_refusal(const struct batch *batch);
+
+/* Frees the text and the replies. The batch can be filled again. */
+void batch_clear(struct batch *batch);

@@ -1,0 +1,173 @@
+#include "daemon/remote/fetch.h"
+
+#include "common/tree.h"
+#include "daemon/remote/parcel.h"
+
+/* Opening this much takes less time than a trip to the thread pool and back. */
+#define SMALL_BYTES (32 * KIB)
+
+struct fetch {
+    struct digest key;
+    struct shard *shard;
+    struct keyring keyring;
+    bool with_shapes;
+    struct name entry_names[MOST_KEYS];
+    struct name shapes_names[MOST_KEYS];
+    struct batch batch; /* For each key: the entry, and then the shapes. */
+    LIST_HEAD(, fetch_wait) waits;
+
+    uv_work_t work;
+    struct haul haul;
+    size_t rejected;
+    struct error error; /* Why the last was. */
+};
+
+static void reject_type(struct fetch *fetch)
+{
+    error_set(&fetch->error, KCACHE_ERROR_INVALID, "It is not of the type that hosts write.");
+    fetch->rejected++;
+}
+
+static void open_entry(struct fetch *fetch, size_t key_index, const redisReply *reply, ZSTD_DCtx *context)
+{
+    struct record *record = &fetch->haul.record;
+    if (reply->type == REDIS_REPLY_NIL)
+        return;
+    if (reply->type != REDIS_REPLY_STRING)
+        reject_type(fetch);
+    else if (!parcel_open(&fetch->keyring, fetch->entry_names[key_index].text, reply->str, reply->len, context, record,
+                          &fetch->error))
+        fetch->rejected++;
+    else if (!digest_equal(&record->entry->key, &fetch->key) ||
+             (record->entry->expires && record->entry->expires <= time(NULL)))
+        parcel_free_record(record);
+    fetch->haul.under_old_key = key_index > 0;
+}
+
+static void open_shapes(struct fetch *fetch, size_t key_index, const redisReply *list, ZSTD_DCtx *context)
+{
+    struct haul *haul = &fetch->haul;
+    if (list->type != REDIS_REPLY_ARRAY)
+        reject_type(fetch);
+    for (size_t i = 0; list->type == REDIS_REPLY_ARRAY && i < list->elements && haul->shape_count < MOST_SHAPES; i++) {
+        const redisReply *item = list->element[i];
+        AUTO_BUF paths = {0};
+        if (item->type != REDIS_REPLY_STRING)
+            reject_type(fetch);
+        else if (!unseal(&fetch->keyring, fetch->shapes_names[key_index].text, item->str, item->len, context, &paths,
+                         &fetch->error))
+            fetch->rejected++;
+        else if (paths.size > 0 && (haul->shapes[haul->shape_count] = shape_new(paths.data, paths.size)))
+            haul->shape_count++;
+    }
+}
+
+static void open_replies(struct fetch *fetch, ZSTD_DCtx *context)
+{
+    redisReply *const *reply = fetch->batch.replies;
+    for (size_t i = 0; i < fetch->keyring.count && !fetch->haul.record.entry; i++) {
+        open_entry(fetch, i, *reply++, context);
+        if (fetch->with_shapes)
+            open_shapes(fetch, i, *reply++, context);
+    }
+}
+
+static void deliver(struct fetch *fetch)
+{
+    while (fetch->rejected-- > 0)
+        remote_reject(fetch->shard, &fetch->error);
+    for (struct fetch_wait *wait; (wait = LIST_FIRST(&fetch->waits));) {
+        fetch_cancel(wait);
+        wait->found(wait, &fetch->haul);
+    }
+    parcel_free_record(&fetch->haul.record);
+    for (size_t i = 0; i < fetch->haul.shape_count; i++)
+        shape_unref(fetch->haul.shapes[i]);
+    batch_clear(&fetch->batch);
+    free(fetch);
+}
+
+static void open_in_pool(uv_work_t *work)
+{
+    open_replies(CONTAINER_OF(work, struct fetch, work), NULL);
+}
+
+static void on_opened(uv_work_t *work, int status)
+{
+    (void)status;
+    deliver(CONTAINER_OF(work, struct fetch, work));
+}
+
+static size_t size_of_replies(const struct batch *batch)
+{
+    size_t size = 0;
+    for (redisReply *const *reply = batch->replies; reply < batch->replies + batch->reply_count; reply++) {
+        size += (*reply)->len;
+        for (size_t i = 0; i < (*reply)->elements; i++)
+            size += (*reply)->element[i]->len;
+    }
+    return size;
+}
+
+static void on_replies(struct batch *batch)
+{
+    struct fetch *fetch = CONTAINER_OF(batch, struct fetch, batch);
+    struct remote *remote = fetch->shard->remote;
+
+    /* Whoever looks from now on may have learnt of something newer than these replies. */
+    tdelete(fetch, &remote->fetches, digest_compare);
+    size_t size = size_of_replies(batch);
+    remote_count(remote, COUNTER_REMOTE_READ_BYTES, size);
+    if (!shard_was_read(fetch->shard, batch) || LIST_EMPTY(&fetch->waits)) {
+        deliver(fetch);
+    } else if (size > SMALL_BYTES) {
+        uv_queue_work(remote->loop, &fetch->work, open_in_pool, on_opened);
+    } else {
+        open_replies(fetch, remote->context);
+        deliver(fetch);
+    }
+}
+
+static struct fetch *fetch_new(struct shard *shard, const struct digest *key, bool with_shapes, uint64_t allowance_ms)
+{
+    struct remote *remote = shard->remote;
+    AUTO_FREE struct fetch *fetch = malloc(sizeof *fetch);
+    if (!fetch)
+        return NULL;
+    *fetch = (struct fetch){
+        .key = *key, .shard = shard, .keyring = remote->keyring, .with_shapes = with_shapes, .batch.done = on_replies};
+    for (size_t i = 0; i < fetch->keyring.count; i++) {
+        fetch->entry_names[i] = seal_name(&fetch->keyring.keys[i], NAME_ENTRY, key);
+        batch_add(&fetch->batch, "GET %s", fetch->entry_names[i].text);
+        if (with_shapes) {
+            fetch->shapes_names[i] = seal_name(&fetch->keyring.keys[i], NAME_SHAPES, key);
+            batch_add(&fetch->batch, "LRANGE %s 0 %d", fetch->shapes_names[i].text, MOST_ELEMENTS - 1);
+        }
+    }
+    if (fetch->batch.text.failed || !tsearch(fetch, &remote->fetches, digest_compare)) {
+        batch_clear(&fetch->batch);
+        return NULL;
+    }
+    remote_count(remote, COUNTER_REMOTE_LOOKUPS, 1);
+    shard_ask(shard, &fetch->batch, allowance_ms);
+    return TAKE(fetch);
+}
+
+bool fetch_start(struct shard *shard, const struct digest *key, bool with_shapes, uint64_t allowance_ms,
+                 struct fetch_wait *wait)
+{
+    struct fetch **known = tfind(key, &shard->remote->fetches, digest_compare);
+    struct fetch *fetch = known ? *known : fetch_new(shard, key, with_shapes, allowance_ms);
+    if (fetch) {
+        LIST_INSERT_HEAD(&fetch->waits, wait, link);
+        wait->waiting = true;
+    }
+    return fetch;
+}
+
+void fetch_cancel(struct fetch_wait *wait)
+{
+    if (wait->waiting)
+        LIST_REMOVE(wait, link);
+    wait->waiting = false;
+}

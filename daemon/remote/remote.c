@@ -1,0 +1,156 @@
+#include "daemon/remote/remote.h"
+
+#include <sodium.h>
+
+#include "daemon/log.h"
+#include "daemon/remote/secrets.h"
+
+static bool read_addresses(struct remote *remote, const struct strings *urls, const char *password, struct error *error)
+{
+    if (urls->count > MOST_SHARDS)
+        return error_set(error, KCACHE_ERROR_INVALID, "remote may be given at most %d times.", MOST_SHARDS);
+    if (!(remote->shards = arena_alloc(&remote->arena, urls->count * sizeof *remote->shards)))
+        return error_no_memory(error);
+    for (size_t i = 0; i < urls->count; i++) {
+        struct address *address = &remote->shards[i].address;
+        if (!address_parse(urls->items[i], address, &remote->arena, error))
+            return false;
+        if (!*address->password)
+            address->password = password;
+    }
+    return true;
+}
+
+static bool configure(struct remote *remote, const struct settings *settings, struct error *error)
+{
+    if (settings->remotes.count > 0 && !settings->remote_key) {
+        error_set(error, KCACHE_ERROR_INVALID, "remote needs remote-key, since the server is not trusted.");
+        return error_remedy(error, "Make one with `(umask 077; openssl rand -hex 32 > FILE)`, and copy it to every "
+                                   "host.");
+    }
+    if (settings->remote_key && !secrets_read_keys(settings->remote_key, &remote->keyring, error))
+        return false;
+    if (settings->remotes.count == 0)
+        return true;
+    const char *file = settings->remote_password_file;
+    const char *password = file ? secrets_read_password(file, &remote->arena, error) : "";
+    return password && read_addresses(remote, &settings->remotes, password, error);
+}
+
+bool remote_check_settings(const struct settings *settings, struct error *error)
+{
+    CLEANUP(remote_free) struct remote remote = {0};
+    return configure(&remote, settings, error);
+}
+
+bool remote_open(struct remote *remote, uv_loop_t *loop, const struct settings *settings, struct counters *counters,
+                 struct error *error)
+{
+    *remote = (struct remote){.loop = loop, .settings = settings, .counters = counters};
+    if (!configure(remote, settings, error))
+        return false;
+    remote->shard_count = settings->remotes.count;
+    remote->context = remote->shard_count ? ZSTD_createDCtx() : NULL;
+    for (size_t i = 0; i < remote->shard_count; i++) {
+        remote->shards[i].remote = remote;
+        shard_open(&remote->shards[i]);
+    }
+    return true;
+}
+
+bool remote_reload(struct remote *remote, const struct settings *fresh, struct error *error)
+{
+    CLEANUP(remote_free) struct remote trial = {0};
+    if (!configure(&trial, fresh, error))
+        return false;
+    if (remote->keyring.count > 0 && fresh->remote_key && streq(fresh->remote_key, remote->settings->remote_key))
+        remote->keyring = trial.keyring;
+    return true;
+}
+
+void remote_close(struct remote *remote)
+{
+    for (size_t i = 0; i < remote->shard_count; i++)
+        shard_close(&remote->shards[i]);
+}
+
+void remote_free(struct remote *remote)
+{
+    ZSTD_freeDCtx(remote->context);
+    arena_free(&remote->arena);
+    sodium_memzero(remote, sizeof *remote);
+}
+
+/*
+ * Rendezvous hashing on a server's place in the list, since hosts may know it by different addresses. A server that is
+ * added at the end takes an equal share from each of the others, and nothing else moves.
+ */
+static size_t choose(size_t count, const struct digest *request)
+{
+    size_t best = 0;
+    struct digest best_score = {0};
+    for (size_t i = 0; count > 1 && i < count; i++) {
+        struct hasher hasher;
+        hasher_init(&hasher);
+        hasher_add_digest(&hasher, request);
+        hasher_add_number(&hasher, i);
+        struct digest score = hasher_finish(&hasher);
+        if (digest_compare(&score, &best_score) > 0) {
+            best = i;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+struct shard *remote_shard(struct remote *remote, const struct digest *request)
+{
+    struct shard *shard = remote->shard_count ? &remote->shards[choose(remote->shard_count, request)] : NULL;
+    return shard && shard_is_usable(shard) ? shard : NULL;
+}
+
+void remote_reject(struct shard *shard, const struct error *error)
+{
+    if (error->code == KCACHE_ERROR_NO_MEMORY)
+        return;
+    remote_count(shard->remote, COUNTER_REMOTE_REJECTED, 1);
+    log_warning("A value from %s is ignored. %s", shard->address.label, error->message);
+}
+
+static Kcache__TierServer *describe_shard(const struct shard *shard, struct arena *arena)
+{
+    static const char *const states[] = {[SHARD_STARTING] = "connecting",
+                                         [SHARD_UP] = "up",
+                                         [SHARD_RESTING] = "down",
+                                         [SHARD_RETRYING] = "down",
+                                         [SHARD_CLOSED] = "down"};
+    Kcache__TierServer *server = arena_alloc(arena, sizeof *server);
+    if (server) {
+        bool refuses_writes = shard->state == SHARD_UP && *shard->write_problem;
+        kcache__tier_server__init(server);
+        server->url = wire_text(shard->address.label);
+        server->state = wire_text(refuses_writes ? "refusing-writes" : states[shard->state]);
+        server->problem = wire_text(refuses_writes ? shard->write_problem : shard->problem);
+    }
+    return server;
+}
+
+Kcache__Tier *remote_describe(const struct remote *remote, struct arena *arena)
+{
+    Kcache__Tier *tier = remote->keyring.count ? arena_alloc(arena, sizeof *tier) : NULL;
+    if (!tier)
+        return NULL;
+    kcache__tier__init(tier);
+    struct strings keys = {0};
+    for (size_t i = 0; i < remote->keyring.count; i++)
+        strings_add(&keys, arena, arena_strdup(arena, key_label(remote->keyring.keys[i].id).text));
+    tier->n_keys = keys.count;
+    tier->keys = wire_texts(&keys);
+    tier->read_only = remote->settings->remote_read_only;
+    tier->rejected = remote->counters->values[COUNTER_REMOTE_REJECTED];
+    tier->n_servers = remote->shard_count;
+    tier->servers = arena_alloc(arena, remote->shard_count * sizeof(Kcache__TierServer *));
+    for (size_t i = 0; tier->servers && i < remote->shard_count; i++)
+        tier->servers[i] = describe_shard(&remote->shards[i], arena);
+    return arena->failed ? NULL : tier;
+}

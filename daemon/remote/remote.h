@@ -1,0 +1,65 @@
+/*
+ * The shared tier: entries and shapes on Redis or Valkey servers that are trusted with nothing. The files of this
+ * folder, from the top down:
+ *
+ *     fetch.c    looks for an entry, or for a request's shapes
+ *     publish.c  writes them back
+ *     lease.c    lets one host compile while the others wait
+ *     shard.c    keeps one server's connections, and knows when to leave it alone
+ *     link.c     carries batches of commands (batch.c) over one connection (connect.c)
+ *     seal.c     names, compresses and encrypts values, which parcel.c makes of records
+ *
+ * daemon/request/sharing.c is where a request meets them.
+ */
+#pragma once
+
+#include "common/wire.h"
+#include "daemon/counters.h"
+#include "daemon/remote/shard.h"
+#include "daemon/settings.h"
+
+#define MOST_SHARDS 32
+
+/* Zero is no tier and no key. Bundles need only the key. */
+struct remote {
+    uv_loop_t *loop;
+    const struct settings *settings;
+    struct counters *counters;
+    struct keyring keyring;
+    struct shard *shards;
+    size_t shard_count;
+
+    void *fetches;
+    void *leases;
+    size_t unwritten_bytes;
+    ZSTD_DCtx *context; /* The loop's. May be NULL. */
+    struct arena arena;
+};
+
+/* Reads the URLs and the secrets, and touches no server. */
+bool remote_check_settings(const struct settings *settings, struct error *error);
+
+/* Connects in the background: no server's state can fail it. */
+bool remote_open(struct remote *remote, uv_loop_t *loop, const struct settings *settings, struct counters *counters,
+                 struct error *error);
+
+/* Checks the new settings, and takes the keys that are now in the key file. On failure nothing changes. */
+bool remote_reload(struct remote *remote, const struct settings *fresh, struct error *error);
+
+/* Writes that are under way are finished. Once the loop has ended, call remote_free(). */
+void remote_close(struct remote *remote);
+void remote_free(struct remote *remote);
+
+/* The server for everything about one request. NULL if there is none, or it is being left alone. */
+struct shard *remote_shard(struct remote *remote, const struct digest *request);
+
+/* Notes a value that failed its check. */
+void remote_reject(struct shard *shard, const struct error *error);
+
+/* NULL if there is neither a tier nor a key. */
+Kcache__Tier *remote_describe(const struct remote *remote, struct arena *arena);
+
+static inline void remote_count(struct remote *remote, enum counter counter, uint64_t amount)
+{
+    remote->counters->values[counter] += amount;
+}

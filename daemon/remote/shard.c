@@ -1,0 +1,222 @@
+#include "daemon/remote/shard.h"
+
+#include <sodium.h>
+#include <stdio.h>
+
+#include "daemon/log.h"
+#include "daemon/remote/remote.h"
+
+#define FIRST_REST_MS 1000
+#define LONGEST_REST_MS 30000
+#define WRITE_REST_MS 5000
+
+/* Keeps the connections open through firewalls, and `status` true while nothing is asked. */
+#define PING_EVERY_MS 5000
+
+/* For what no request waits for, in multiples of the time-out. */
+#define PATIENCE 10
+
+#define CLOSING_POLL_MS 5
+
+/* Commands that belong to no one else. */
+struct remark {
+    struct batch batch;
+    struct shard *shard;
+};
+
+static const struct {
+    const char *prefix;
+    const char *advice;
+} refusals[] = {
+    {"NOAUTH", "Give its password in remote-password-file."},
+    {"WRONGPASS", "Check the user and the password."},
+    {"NOPERM", "Allow its user the commands in docs/cluster.md, or set remote-read-only."},
+    {"OOM", "Set its maxmemory-policy to allkeys-lru, so that it makes room."},
+    {"READONLY", "Name the primary, or set remote-read-only."},
+    {"MOVED", "Redis Cluster is not spoken. Name plain servers, each in a remote of its own."},
+    {"CLUSTERDOWN", "Redis Cluster is not spoken. Name plain servers, each in a remote of its own."},
+};
+
+static void describe_refusal(const struct shard *shard, const char *what, const char *refusal, char *text, size_t size)
+{
+    const char *advice = "";
+    for (size_t i = 0; i < ARRAY_SIZE(refusals); i++)
+        if (skip_prefix(refusal, refusals[i].prefix))
+            advice = refusals[i].advice;
+    snprintf(text, size, "%s refuses %s: \"%.160s\".%s%s", shard->address.label, what, refusal, *advice ? " " : "",
+             advice);
+}
+
+static void on_timer(uv_timer_t *timer);
+
+static void close_links(struct shard *shard, enum shard_state state)
+{
+    shard->state = state;
+    for (size_t use = 0; use < USE_COUNT; use++)
+        link_close(TAKE(shard->links[use]));
+}
+
+/* `problem` has been set. The rests differ from host to host, so that a server that comes back is not stormed. */
+static void rest(struct shard *shard)
+{
+    if (shard->state != SHARD_RETRYING) {
+        log_warning("The shared tier is left alone for now. %s", shard->problem);
+        remote_count(shard->remote, COUNTER_REMOTE_OUTAGES, 1);
+    }
+    if (shard->state == SHARD_UP && monotonic_ms() - shard->up_since_ms > LONGEST_REST_MS)
+        shard->rest_ms = 0;
+    shard->rest_ms = MIN(MAX(2 * shard->rest_ms, FIRST_REST_MS), LONGEST_REST_MS);
+    if (!shard->closing)
+        uv_timer_start(&shard->timer, on_timer, shard->rest_ms - randombytes_uniform((uint32_t)shard->rest_ms / 4), 0);
+    close_links(shard, SHARD_RESTING);
+}
+
+static void on_broken(void *owner, const char *problem)
+{
+    struct shard *shard = owner;
+    snprintf(shard->problem, sizeof shard->problem, "%s %s.", shard->address.label, problem);
+    rest(shard);
+}
+
+bool shard_was_read(struct shard *shard, const struct batch *batch)
+{
+    const char *refusal = batch->failed ? NULL : batch_refusal(batch);
+    if (refusal) {
+        describe_refusal(shard, "to serve", refusal, shard->problem, sizeof shard->problem);
+        rest(shard);
+    }
+    return !batch->failed && !refusal;
+}
+
+bool shard_was_written(struct shard *shard, const struct batch *batch)
+{
+    if (batch->failed)
+        return false;
+    const char *refusal = batch_refusal(batch);
+    bool is_news = !*shard->write_problem;
+    *shard->write_problem = '\0';
+    if (!refusal)
+        return true;
+    describe_refusal(shard, "writes", refusal, shard->write_problem, sizeof shard->write_problem);
+    shard->writes_resume_ms = monotonic_ms() + WRITE_REST_MS;
+    if (is_news)
+        log_warning("%s", shard->write_problem);
+    return false;
+}
+
+bool shard_takes_writes(const struct shard *shard)
+{
+    return shard_is_usable(shard) && !shard->remote->settings->remote_read_only &&
+           monotonic_ms() >= shard->writes_resume_ms;
+}
+
+static uint64_t patience_ms(const struct shard *shard)
+{
+    return PATIENCE * shard->remote->settings->remote_timeout_ms;
+}
+
+void shard_ask(struct shard *shard, struct batch *batch, uint64_t allowance_ms)
+{
+    link_send(shard->links[FOR_ASKING], batch, allowance_ms);
+}
+
+void shard_write(struct shard *shard, struct batch *batch)
+{
+    link_send(shard->links[FOR_WRITING], batch, patience_ms(shard));
+}
+
+static void forget(struct batch *batch)
+{
+    batch_clear(batch);
+    free(CONTAINER_OF(batch, struct remark, batch));
+}
+
+static bool send_remark(struct shard *shard, enum link_use use, struct batch *batch)
+{
+    struct remark *remark = shard->links[use] ? malloc(sizeof *remark) : NULL;
+    if (remark) {
+        *remark = (struct remark){*batch, shard};
+        link_send(shard->links[use], &remark->batch, patience_ms(shard));
+    } else {
+        batch_clear(batch);
+    }
+    return remark;
+}
+
+void shard_tell(struct shard *shard, struct batch *batch)
+{
+    batch->done = forget;
+    send_remark(shard, FOR_ASKING, batch);
+}
+
+static void on_greeted(struct batch *batch)
+{
+    struct shard *shard = CONTAINER_OF(batch, struct remark, batch)->shard;
+    if (shard_was_read(shard, batch) && --shard->greetings_due == 0) {
+        log_info("The shared tier at %s answers.", shard->address.label);
+        shard->state = SHARD_UP;
+        shard->up_since_ms = monotonic_ms();
+        *shard->problem = *shard->write_problem = '\0';
+        shard->writes_resume_ms = 0;
+        if (!shard->closing)
+            uv_timer_start(&shard->timer, on_timer, PING_EVERY_MS, PING_EVERY_MS);
+    }
+    forget(batch);
+}
+
+static bool greet(struct shard *shard, enum link_use use)
+{
+    const struct address *address = &shard->address;
+    struct batch batch = {.done = on_greeted};
+    if (*address->user)
+        batch_add(&batch, "AUTH %s %s", address->user, address->password);
+    else if (*address->password)
+        batch_add(&batch, "AUTH %s", address->password);
+    if (address->database[strspn(address->database, "0")])
+        batch_add(&batch, "SELECT %s", address->database);
+    batch_add(&batch, "PING");
+    shard->links[use] = link_open(shard->remote->loop, address, on_broken, shard);
+    return send_remark(shard, use, &batch);
+}
+
+static void open_links(struct shard *shard, enum shard_state state)
+{
+    shard->state = state;
+    shard->greetings_due = USE_COUNT;
+    if (!greet(shard, FOR_ASKING) || !greet(shard, FOR_WRITING))
+        on_broken(shard, "cannot be reached for lack of memory");
+}
+
+static bool is_busy(const struct shard *shard)
+{
+    return shard->writes_open > 0 || (shard->state == SHARD_UP && !link_is_idle(shard->links[FOR_ASKING]));
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct shard *shard = CONTAINER_OF(timer, struct shard, timer);
+    if (shard->closing && !is_busy(shard)) {
+        close_links(shard, SHARD_CLOSED);
+        uv_close((uv_handle_t *)timer, NULL);
+    } else if (!shard->closing && shard->state == SHARD_RESTING) {
+        open_links(shard, SHARD_RETRYING);
+    } else if (!shard->closing) {
+        for (enum link_use use = 0; use < USE_COUNT; use++) {
+            struct batch ping = {.done = forget};
+            batch_add(&ping, "PING");
+            send_remark(shard, use, &ping);
+        }
+    }
+}
+
+void shard_open(struct shard *shard)
+{
+    uv_timer_init(shard->remote->loop, &shard->timer);
+    open_links(shard, SHARD_STARTING);
+}
+
+void shard_close(struct shard *shard)
+{
+    shard->closing = true;
+    uv_timer_start(&shard->timer, on_timer, 0, CLOSING_POLL_MS);
+}

@@ -1,0 +1,64 @@
+/*
+ * One server of the tier, and its health. It has two links, so that no lookup waits behind a large write. Whatever goes
+ * wrong on either closes both, and the server is left alone for a while. It is then tried with a greeting that no
+ * request waits for. A server that refuses writes, as a full one does, is still read.
+ */
+#pragma once
+
+#include "daemon/remote/link.h"
+
+enum shard_state {
+    SHARD_STARTING, /* The first greeting. Requests do wait for this one. */
+    SHARD_UP,
+    SHARD_RESTING,
+    SHARD_RETRYING,
+    SHARD_CLOSED,
+};
+
+enum link_use {
+    FOR_ASKING,
+    FOR_WRITING,
+    USE_COUNT,
+};
+
+struct shard {
+    struct remote *remote;
+    struct address address;
+    enum shard_state state;
+    struct link *links[USE_COUNT];
+    size_t greetings_due;
+    uv_timer_t timer;
+    uint64_t rest_ms;
+    uint64_t up_since_ms;
+    uint64_t writes_resume_ms;
+    size_t writes_open; /* Closing waits for these. */
+    bool closing;
+
+    /* Whole sentences, or empty. */
+    char problem[512];
+    char write_problem[512];
+};
+
+/* Set `remote` and `address`, and leave the rest zero. */
+void shard_open(struct shard *shard);
+
+/* Finishes its writes first. */
+void shard_close(struct shard *shard);
+
+static inline bool shard_is_usable(const struct shard *shard)
+{
+    return shard->state == SHARD_STARTING || shard->state == SHARD_UP;
+}
+
+bool shard_takes_writes(const struct shard *shard);
+
+/* For a shard that is usable. A request waits for what is asked, but for no write. */
+void shard_ask(struct shard *shard, struct batch *batch, uint64_t allowance_ms);
+void shard_write(struct shard *shard, struct batch *batch);
+
+/* Sends commands whose replies do not matter, in order with what is asked. Takes the batch's text. */
+void shard_tell(struct shard *shard, struct batch *batch);
+
+/* Whether a batch that has come back was carried out. Call one of these on each: they learn from a refusal. */
+bool shard_was_read(struct shard *shard, const struct batch *batch);
+bool shard_was_written(struct shard *shard, const struct batch *batch);

@@ -1,0 +1,168 @@
+"""A private Redis or Valkey server, the keys that hosts share, and an impostor for what no real server would say."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+
+from support import process
+from support.job import PTX
+from support.paths import new_folder, write
+
+PROGRAM = os.environ.get("KCACHE_TEST_REDIS") or shutil.which("redis-server") or shutil.which("valkey-server")
+
+
+def new_key():
+    return secrets.token_hex(32)
+
+
+def secret_file(*lines):
+    path = write(new_folder() / "secret", "".join(f"{line}\n" for line in lines))
+    path.chmod(0o600)
+    return path
+
+
+def _read_reply(stream):
+    line = stream.readline().rstrip(b"\r\n")
+    kind, rest = line[:1], line[1:]
+    assert kind and kind != b"-", rest
+    if kind == b"$":
+        return stream.read(int(rest) + 2)[:-2] if int(rest) >= 0 else None
+    if kind == b"*":
+        return [_read_reply(stream) for _ in range(int(rest))]
+    return int(rest) if kind == b":" else rest
+
+
+class Server:
+    """Listens on a Unix socket of its own and, with `tcp`, on a free port of the loopback address."""
+
+    def __init__(self, *options, tcp=False):
+        self.folder = new_folder()
+        self.socket = self.folder / "redis.sock"
+        self.key = new_key()
+        self.options = options
+        self.port = 0
+        if tcp:
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                self.port = probe.getsockname()[1]
+        self.url = f"redis://127.0.0.1:{self.port}" if tcp else f"unix://{self.socket}"
+        self.process = None
+
+    def start(self):
+        place = ["--unixsocket", self.socket, "--bind", "127.0.0.1", "--port", str(self.port), "--dir", self.folder]
+        self.process = process.start(PROGRAM, *place, "--save", "", *self.options, stdout=subprocess.DEVNULL)
+        process.wait_until(self._listens, "the server listens")
+        return self
+
+    def _listens(self):
+        assert self.process.poll() is None, self.process.stderr.read()
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.socket)) == 0
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            process.finish(self.process, status=None)
+        self.process = None
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def __call__(self, *words):
+        words = [word if isinstance(word, bytes) else str(word).encode() for word in words]
+        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as replies:
+            connection.connect(str(self.socket))
+            connection.sendall(b"*%d\r\n" % len(words) + b"".join(b"$%d\r\n%s\r\n" % (len(w), w) for w in words))
+            return _read_reply(replies)
+
+    def names(self, kind):
+        """Those of entries ("e"), of lists of shapes ("s") or of leases ("l")."""
+        return sorted(self("KEYS", f"kcache:{kind}:*"))
+
+    def commands(self):
+        """The commands that it has run since CONFIG RESETSTAT, but for those that do not touch its data."""
+        lines = self("INFO", "commandstats").decode().splitlines()[1:]
+        names = {line.removeprefix("cmdstat_").split(":")[0].split("|")[0] for line in lines}
+        return names - {"ping", "info", "config", "keys"}
+
+    def flags(self, url=None, keys=None):
+        """Patient enough that a loaded machine does not look like a dead server or host. Later flags win."""
+        key_file = secret_file(*(keys or [self.key]))
+        return ["--remote", url or self.url, "--remote-key", key_file, "--remote-timeout", "60", "--remote-lease", "60"]
+
+
+class Impostor:
+    """Stands where a server would. answer(data) gives the pieces to send back for the bytes that a host has sent."""
+
+    def __init__(self, answer):
+        self.path = new_folder() / "impostor.sock"
+        self.url = f"unix://{self.path}"
+        self._answer = answer
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener.bind(str(self.path))
+        self._listener.listen()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=self._listener.accept()[:1], daemon=True).start()
+
+    def _serve(self, connection):
+        with connection, contextlib.suppress(OSError):
+            while data := connection.recv(1 << 16):
+                for piece in [b"+PONG\r\n"] if data.endswith(b"PING\r\n") else self._answer(data):
+                    connection.sendall(piece)
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+
+def state(daemon, index=0):
+    return daemon.status()["tier"]["servers"][index]["state"]
+
+
+def wait_for_state(daemon, wanted):
+    process.wait_until(lambda: state(daemon) == wanted, f"the tier is {wanted}")
+
+
+def wait_for_count(daemon, counter, least=1):
+    process.wait_until(lambda: daemon.stats()[counter] >= least, f"{counter} reaches {least}")
+
+
+def dribble(reply, pause):
+    for byte in reply:
+        time.sleep(pause)
+        yield bytes([byte])
+
+
+def compile_and_share(host, source, **fields):
+    written = host.stats()["remote_writes"]
+    result = host.job.compile(source, **fields)
+    assert result.origin == "miss"
+    wait_for_count(host, "remote_writes", written + 1)
+    return result
+
+
+def with_header(folder, text):
+    """The fields of a request whose <value.h> is this text."""
+    write(f"{folder}/value.h", text)
+    return {"options": [f"-I{folder}"], "emit": PTX}

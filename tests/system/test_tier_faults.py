@@ -1,0 +1,149 @@
+"""Whatever happens to the server or to the host that holds a lease, every request succeeds."""
+
+import signal
+
+import pytest
+
+from support import process, tier
+from support.job import NO_FALLBACK, request
+from support.kernels import endless_kernel, fresh_kernel, stored_value
+from support.paths import write
+from support.tier import compile_and_share, with_header
+
+IMPATIENT = ("--remote-timeout", "300ms")
+
+
+def fill(server):
+    server("CONFIG", "SET", "maxmemory-policy", "noeviction")
+    server("CONFIG", "SET", "maxmemory", 1)
+
+
+FAULTS = {
+    "killed": (tier.Server.kill, tier.Server.start, "down"),
+    "frozen": (tier.Server.freeze, tier.Server.thaw, "down"),
+    "out of memory": (fill, lambda server: server("CONFIG", "SET", "maxmemory", 0), "refusing-writes"),
+}
+
+
+@pytest.mark.parametrize(("strike", "mend", "state"), FAULTS.values(), ids=FAULTS)
+def test_a_server_that_fails_in_mid_run_fails_no_request_and_is_used_again(server, start_host, strike, mend, state):
+    hosts = [start_host(*(IMPATIENT if strike == tier.Server.freeze else ())) for _ in range(3)]
+    requests = [request(fresh_kernel(i + 1), emit=2, flags=NO_FALLBACK) for i in range(20)]
+    for host in hosts:
+        host.job.send({"call": "batch", "requests": requests[:-1]})
+    process.wait_until(lambda: server.names("e"), "the run is under way")
+    strike(server)
+    for host in hosts:
+        assert [stored_value(result.image) for result in host.job.receive()["results"]] == list(range(1, 20))
+
+    host = hosts[0]
+    assert host.job.call(requests[-1]).status == "ok"
+    tier.wait_for_state(host, state)
+    assert server.url in host.ctl("status").stdout and '"daemon-tier"' in host.ctl.json("doctor", status=None).stdout
+    metrics = host.ctl("stats", "--prometheus").stdout
+    assert f'remote_up{{server="0"}} {int(state != "down")}' in metrics and 'remote_writable{server="0"} 0' in metrics
+
+    mend(server)
+    written = host.stats()["remote_writes"]
+    process.wait_until(lambda: host.job.compile(fresh_kernel()) and host.stats()["remote_writes"] > written, "it writes")
+    tier.wait_for_state(host, "up")
+
+
+def test_a_full_server_is_still_read(server, start_host):
+    shared = fresh_kernel()
+    compile_and_share(start_host(), shared)
+    fill(server)
+    host = start_host()
+    assert [host.job.compile(source).origin for source in (fresh_kernel(), shared)] == ["miss", "remote"]
+    assert "allkeys-lru" in host.status()["tier"]["servers"][0]["problem"]
+
+
+def test_a_daemon_starts_without_its_server(server, start_host):
+    server.kill()
+    host = start_host()
+    assert host.job.compile(fresh_kernel()).origin == "miss"
+    assert "cannot be reached" in host.status()["tier"]["servers"][0]["problem"]
+    server.start()
+    tier.wait_for_state(host, "up")
+    compile_and_share(host, fresh_kernel())
+
+
+def test_only_the_first_request_waits_for_a_frozen_server(server, start_host):
+    host = start_host(*IMPATIENT)
+    tier.wait_for_state(host, "up")
+    server.freeze()
+    assert {host.job.compile(fresh_kernel()).origin for _ in range(5)} == {"miss"}
+    assert (host.stats()["remote_lookups"], host.stats()["remote_outages"]) == (1, 1)
+
+
+def test_a_server_that_dribbles_is_given_up_on(start_host):
+    with tier.Impostor(lambda _: tier.dribble(b"$100000\r\n" + b"x" * 100_000, 0.02)) as impostor:
+        host = start_host(*IMPATIENT, url=impostor.url)
+        assert host.job.compile(fresh_kernel()).origin == "miss"
+        assert "did not answer in time" in host.log
+
+
+@pytest.fixture
+def contest(server, start_host):
+    """Makes a host hold a lease for ever, and another wait for it with a header that makes its own compile short."""
+
+    def start(holder_flags=(), waiter_flags=()):
+        holder, waiter = start_host(*holder_flags), start_host(*waiter_flags)
+        source = fresh_kernel("VALUE", "#include <value.h>")
+        holder.job.send(request(source, flags=NO_FALLBACK, **with_header("endless", endless_kernel())))
+        holder.wait_for_compiles(1)
+        process.wait_until(lambda: holder.stats()["compiles"], "the holder compiles")
+        waiter.job.send(request(source, flags=NO_FALLBACK, **with_header("short", "#define VALUE 5")))
+        tier.wait_for_count(waiter, "remote_waits")
+        return holder, waiter
+
+    return start
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_dead_holder_delays_the_others_until_its_lease_lapses(contest, number):
+    holder, waiter = contest(["--remote-lease", "2"], ["--remote-wait", "1h"])
+    holder.process.send_signal(number)
+    assert stored_value(waiter.job.receive().image) == 5
+    holder.kill()
+    holder.job.kill()
+
+
+def test_a_lease_that_the_server_keeps_alive_is_not_believed(server, contest):
+    holder, waiter = contest(["--remote-lease", "2"], ["--remote-wait", "1h"])
+    holder.kill()
+    holder.job.kill()
+    server("PERSIST", *server.names("l"))
+    assert stored_value(waiter.job.receive().image) == 5
+
+
+def test_a_living_holder_renews_its_lease_and_a_waiter_holds_no_slot(server, contest):
+    holder, waiter = contest(["--remote-lease", "3"], ["--remote-wait", "1h"])
+    (name,) = server.names("l")
+    seen = set()
+    process.wait_until(lambda: seen.add(server("GET", name)) or len(seen) > 4, "the lease has outlived its first term")
+    assert None not in seen and waiter.stats()["compiles"] == 0
+    assert waiter.ctl.compile(write("other.cu", fresh_kernel()))["cache"] == "miss"
+
+    holder.job.kill()
+    assert stored_value(waiter.job.receive().image) == 5
+
+
+def test_the_wait_for_another_host_is_bounded(contest):
+    holder, waiter = contest(waiter_flags=["--remote-wait", "300ms"])
+    assert stored_value(waiter.job.receive().image) == 5 and holder.status()["running"] == 1
+    holder.job.kill()
+
+
+def test_a_waiter_goes_on_when_the_server_dies(server, contest):
+    holder, waiter = contest(waiter_flags=["--remote-wait", "1h"])
+    server.kill()
+    assert stored_value(waiter.job.receive().image) == 5
+    holder.job.kill()
+
+
+def test_hosts_stop_cleanly_in_the_midst_of_it(server, contest):
+    for host in contest()[::-1]:
+        host.stop()
+        host.job.kill()
+    assert server.names("l") == []
