@@ -1,8 +1,5 @@
 """The example on a real GPU: the kernel comes through the daemon, is launched, and gives the right numbers."""
 
-import functools
-import sys
-
 import pytest
 
 from support import hosts, process
@@ -10,15 +7,6 @@ from support.paths import built
 from support.toolkits import CURRENT, EVERY_VERSION
 
 RAN = "256 of 256 results are right"
-
-
-@functools.cache
-def has_gpu():
-    probe = "import ctypes, sys; sys.exit(ctypes.CDLL('libcuda.so.1').cuInit(0))"
-    return process.run(sys.executable, "-c", probe, env=hosts.this_machine(), status=None).status == 0
-
-
-pytestmark = pytest.mark.skipif(not has_gpu(), reason="needs an NVIDIA GPU")
 
 
 def saxpy(daemon, **arguments):

@@ -45,7 +45,9 @@ def test_a_server_that_fails_in_mid_run_fails_no_request_and_is_used_again(serve
 
     mend(server)
     written = host.stats()["remote_writes"]
-    process.wait_until(lambda: host.job.compile(fresh_kernel()) and host.stats()["remote_writes"] > written, "it writes")
+    process.wait_until(
+        lambda: host.job.compile(fresh_kernel()) and host.stats()["remote_writes"] > written, "it writes"
+    )
     tier.wait_for_state(host, "up")
 
 

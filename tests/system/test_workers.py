@@ -8,7 +8,7 @@ import pytest
 
 from support import process
 from support.job import request
-from support.kernels import PLAIN, endless_kernel, fresh_kernel, hungry_kernel
+from support.kernels import PLAIN, endless_kernel, hungry_kernel
 from support.paths import is_sanitized
 
 
