@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-static const struct flag common_flags[] = {
+const struct flag common_flags[] = {
     {"json", NULL, "print one JSON object, on failure too", 0},
     {"help", NULL, "print this text", 'h'},
     {0},

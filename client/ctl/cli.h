@@ -19,6 +19,8 @@ struct flag {
     char letter;
 };
 
+extern const struct flag common_flags[];
+
 #define FLAG_ARCH                                                                                                      \
     {                                                                                                                  \
         "arch", "GPU", "the GPU that will run the code: sm_90, 9.0, sm_90a (default: this host's)", 0                  \

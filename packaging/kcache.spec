@@ -1,0 +1,71 @@
+# packaging/build-rpm defines the release, the packager and %%{tree}, which holds the portable build, installed.
+# The scripts call systemctl themselves, since the package is made on one system for many.
+%global debug_package %{nil}
+%global __os_install_post %{nil}
+%global __provides_exclude_from ^/usr/lib/kcache/
+%global _build_id_links none
+%global _binary_payload w6.xzdio
+%global units kcached.service kcached.socket kcached-admin.socket
+
+Name: kcache
+Version: %{kcache_version}
+Release: %{kcache_release}
+Summary: Shared cache of CUDA kernels compiled with NVRTC
+License: LicenseRef-kcache
+Group: Development/Tools
+Requires(pre): /usr/sbin/useradd
+
+%description
+A daemon compiles CUDA C++ once for all the jobs and users of a host, and hands
+each job a module that will load on its GPU and driver. Programs such as CuPy
+and PyTorch use it unchanged, with the compiler that they bring.
+
+%install
+cp -a %{tree}/usr %{buildroot}
+install -D -m 644 %{buildroot}/usr/share/kcache/kcached.conf %{buildroot}/etc/kcache/kcached.conf
+gzip -9n %{buildroot}/usr/share/man/man?/*
+
+%pre
+getent passwd kcache >/dev/null || /usr/sbin/useradd --system --user-group --no-create-home \
+    --home-dir /var/cache/kcache --shell /sbin/nologin --comment "CUDA kernel compile cache" kcache
+
+# An upgrade restarts the daemon and leaves the sockets open, so that no job's request is lost.
+%post
+/sbin/ldconfig
+[ "$1" != 1 ] || systemctl enable %{units} >/dev/null 2>&1 || :
+if [ -d /run/systemd/system ]; then
+    systemctl daemon-reload || :
+    if [ "$1" = 1 ]; then systemctl start kcached.service; else systemctl try-restart kcached.service; fi || :
+fi
+
+%preun
+if [ "$1" = 0 ]; then
+    [ ! -d /run/systemd/system ] || systemctl stop kcache-metrics.timer %{units} || :
+    systemctl disable kcache-metrics.timer %{units} >/dev/null 2>&1 || :
+fi
+
+%postun
+/sbin/ldconfig
+[ ! -d /run/systemd/system ] || systemctl daemon-reload || :
+
+%files
+%dir /etc/kcache
+%config(noreplace) /etc/kcache/kcached.conf
+/usr/bin/*
+/usr/include/kcache.h
+/usr/lib/kcache
+/usr/lib/systemd/*/*
+/usr/lib/sysusers.d/kcache.conf
+/usr/lib64/cmake/kcache
+/usr/lib64/libkcache.so*
+/usr/lib64/pkgconfig/kcache.pc
+/usr/libexec/kcache
+/usr/share/bash-completion/completions/*
+%doc /usr/share/doc/kcache
+/usr/share/kcache
+/usr/share/man/man?/*
+/usr/share/zsh/site-functions/_kcachectl
+
+%changelog
+* %{kcache_date} %{packager} - %{version}-%{release}
+- Release %{version}.

@@ -1,0 +1,42 @@
+"""Puts the programs, the drop-in and the library into the wheel.
+
+They are laid out under the environment's prefix as `make install` has them, so `kcachectl` is the program itself and no
+Python starts before a job. `make wheel` passes the portable build; for `pip install` of the source they are built here.
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+DATA = ("lib/kcache", "libexec", "share")
+LIBRARY = "libkcache.so.0"
+
+
+class NativeParts(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        portable = os.environ.get("KCACHE_PORTABLE_TREE")
+        tree = Path(portable) if portable else self._build()
+        build_data["pure_python"] = False
+        build_data["tag"] = f"py3-none-{'manylinux_2_17' if portable else 'linux'}_{platform.machine()}"
+        build_data["shared_scripts"] = {str(program): program.name for program in (tree / "bin").iterdir()}
+        build_data["shared_data"] = {str(tree / folder): folder for folder in DATA}
+        build_data["force_include"] = {str(tree / "lib" / LIBRARY): f"kcache/{LIBRARY}"}
+
+    def _build(self) -> Path:
+        self._scratch = tempfile.TemporaryDirectory(prefix="kcache-")  # It goes when this object does.
+        folder = Path(self._scratch.name)
+        places = [f"BUILD={folder / 'build'}", f"PREFIX={folder / 'tree'}", "DESTDIR=", "LIB=lib"]
+        jobs = f"-j{len(os.sched_getaffinity(0))}"
+        if subprocess.run(["make", jobs, "install", *places], cwd=self.root, check=False).returncode != 0:
+            raise SystemExit(
+                "kcache could not be built. It needs the packages that scripts/install-packages lists under "
+                '"build"; the wheel of a release needs none.'
+            )
+        return folder / "tree"
