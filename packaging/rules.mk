@@ -62,7 +62,7 @@ DIST = $(BUILD)/dist
 PORTABLE = $(BUILD)/portable
 PORTABLE_NAME = kcache-$(VERSION)-linux-$(shell uname -m)
 PORTABLE_TREE = $(PORTABLE)/tree/usr/local
-PACKAGER ?= The kcache project <kcache@users.noreply.github.com>
+PACKAGER ?= The kcache project <packages@kcache.invalid>
 PACKAGE_RELEASE ?= 1
 PACKAGE_ENVIRONMENT = VERSION=$(VERSION) RELEASE=$(PACKAGE_RELEASE) PACKAGER='$(PACKAGER)' \
     SOURCE_DATE_EPOCH=$${SOURCE_DATE_EPOCH:-$$(git log -1 --format=%ct 2>/dev/null || date +%s)}

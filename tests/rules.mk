@@ -47,7 +47,7 @@ test-setup:
 	$(Q)scripts/fetch $(DOWNLOADS) tests/requirements.txt $(TEST_TOOLKITS)
 
 unit-programs: $(UNIT_TESTS)
-system-programs: all examples $(TEST_PROGRAMS)
+system-programs: all manual examples $(TEST_PROGRAMS)
 
 test: test-setup ## Install what is missing, then run the unit and system tests
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) unit-programs system-programs

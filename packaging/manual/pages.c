@@ -25,7 +25,9 @@ static void put_item(const char *before, const char *name, const char *between, 
 {
     printf(".TP\n\\fB%s", before);
     put(name);
-    printf("\\fR%s\\fI%s\\fR\n", value ? between : "", value ? value : "");
+    if (value)
+        printf("\\fR%s\\fI%s", between, value);
+    puts("\\fR");
     put(help);
     putchar('\n');
 }

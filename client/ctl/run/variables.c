@@ -2,8 +2,11 @@
 
 #include <limits.h>
 
+#include "client/ctl/output.h"
+#include "client/ctl/own.h"
 #include "client/ctl/run/caches.h"
 #include "client/dropin/contract.h"
+#include "client/lib/dial.h"
 #include "common/buf.h"
 
 void variables_add(struct variables *variables, const char *name, const char *value)
@@ -73,6 +76,18 @@ static void add_socket(struct variables *variables, const char *socket)
     variables_add(variables, "KCACHE_SOCKET", socket);
 }
 
+static void ensure_daemon(struct variables *variables)
+{
+    AUTO_BUF socket = {0};
+    struct error error;
+    bool started;
+    if (!own_daemon_ensure(&socket, &started, &error))
+        output_printf(stderr, "kcache: %s Nothing will be cached.%s%s\n", error.message, *error.remedy ? " " : "",
+                      error.remedy);
+    else if (socket.size)
+        add_socket(variables, arena_strdup(&variables->arena, socket.data));
+}
+
 bool variables_gather(struct variables *variables, const struct arguments *arguments, struct error *error)
 {
     char dropin[PATH_MAX];
@@ -81,6 +96,8 @@ bool variables_gather(struct variables *variables, const struct arguments *argum
     const char *socket = arguments_value(arguments, "socket");
     if (socket || !is_empty(socket = getenv("KCACHE_SOCKET")))
         add_socket(variables, socket);
+    else if (!dial_is_disabled())
+        ensure_daemon(variables);
     if (arguments_value(arguments, "fix")) {
         variables_add(variables, FIX_VARIABLE, "1");
         caches_set_apart(variables);

@@ -1,0 +1,56 @@
+"""A machine with nothing of kcache on it, for tests of the default paths: empty /run, /tmp and /var/tmp of its own."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support import process
+from support.paths import new_folder
+
+# The tests' own folders stay visible. The shell is the first process there, and reaps the others while it waits.
+_SETUP = """set -e
+mount -t tmpfs -o mode=755 none /run
+mkdir /run/kept
+mount --bind {kept} /run/kept
+for folder in /tmp /var/tmp; do mount -t tmpfs -o mode=1777 none $folder; done
+[ ! -d /etc/kcache ] || mount -t tmpfs none /etc/kcache
+mkdir -p {kept}
+mount --bind /run/kept {kept}
+echo ready
+cat
+"""
+
+
+class Machine:
+    """Whatever runs on it ends when it is closed."""
+
+    def __enter__(self):
+        script = _SETUP.format(kept=shlex.quote(str(new_folder().parent)))
+        namespaces = ("--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+        self._holder = process.start("unshare", *namespaces, "sh", "-c", script, stdin=subprocess.PIPE)
+        if not self._holder.stdout.readline():
+            pytest.skip(f"needs namespaces: {process.finish(self._holder, status=None).stderr}")
+        (self._first,) = process.children_of(self._holder.pid)
+        return self
+
+    def __exit__(self, *_):
+        process.finish(self._holder)
+
+    def path(self, path):
+        """The way to one of its files from outside."""
+        return Path(f"/proc/{self._first}/root{path}")
+
+    def start(self, *command, user=0, env=None, **arguments):
+        enter = ("nsenter", f"--target={self._first}", "--mount", "--pid", f"--setuid={user}", f"--setgid={user}")
+        env = {"KCACHE_SOCKET": None} | (env or {})
+        return process.start(*enter, "env", f"--chdir={os.getcwd()}", *command, env=env, **arguments)
+
+    def run(self, *command, status=0, **arguments):
+        return process.finish(self.start(*command, **arguments), status)
+
+    def daemons(self):
+        """Their process ids, as seen from outside."""
+        return [pid for pid in process.children_of(self._first) if process.status_of(pid).get("Name") == "kcached"]

@@ -1,0 +1,108 @@
+"""`make install`, and the manual that it installs."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import install, kernels, process
+from support.daemon import Daemon
+from support.paths import built, is_sanitized, new_folder, write
+
+
+@pytest.fixture(scope="module")
+def prefix():
+    folder = new_folder()
+    install.make("install", f"PREFIX={folder}")
+    return folder
+
+
+def commands():
+    return re.findall(r"^  ([a-z]+)  ", process.run(built("bin/kcachectl"), "--help").stdout, re.M)
+
+
+def flags_of(program, *words):
+    return set(re.findall(r"^ +(?:-\w, )?--([a-z-]+)", process.run(built(program), *words, "--help").stdout, re.M))
+
+
+def keys():
+    return re.findall(r"^  --(\S+)", process.run(built("bin/kcached"), "--help").stdout.partition("also keys")[2], re.M)
+
+
+def test_destdir_is_left_out_of_every_file_and_uninstall_removes_them_all():
+    stage = Path("a stage").resolve()
+    places = (f"DESTDIR={stage}", "PREFIX=/opt/k", "LIB=lib64")
+    install.make("install", *places)
+    assert "ExecStart=/opt/k/bin/kcached" in (stage / "opt/k/lib/systemd/system/kcached.service").read_text()
+    assert "prefix=/opt/k\nlibdir=${prefix}/lib64" in (stage / "opt/k/lib64/pkgconfig/kcache.pc").read_text()
+    files = [path for path in stage.rglob("*") if not path.is_dir()]
+    assert [path for path in files if re.search(rb"a stage|@(PREFIX|VERSION|[A-Z_]+S)@", path.read_bytes())] == []
+    install.make("uninstall", *places)
+    assert [path for path in stage.rglob("*") if not path.is_dir() or "kcache" in path.name] == []
+
+
+def test_the_installed_programs_find_their_parts(prefix):
+    daemon = Daemon("12.4")
+    with process.start(prefix / "bin/kcached", *daemon.command[1:]) as running:
+        try:
+            process.wait_until(lambda: daemon.ctl("status", status=None).status == 0, "it answers")
+            assert daemon.ctl.compile_text(kernels.PLAIN)["cache"] == "miss"
+        finally:
+            running.terminate()
+    assert f"{prefix}/lib/kcache/" in process.run(prefix / "bin/kcachectl", "env").stdout
+
+
+@pytest.mark.parametrize("tool", ["pkg-config", "cmake"])
+def test_the_example_builds_against_it_outside_the_checkout(prefix, daemon, tool):
+    if is_sanitized() or not shutil.which(tool):
+        pytest.skip(f"needs {tool} and a build without sanitizers")
+    cmake = tool == "cmake"
+    program = install.example_through_cmake(prefix) if cmake else install.example_through_pkg_config(prefix / "lib")
+    output = process.run(program, "sm_80", env={"KCACHE_SOCKET": daemon.socket}).stdout
+    assert re.match(r"(miss|hit): \d+ bytes of cubin", output)
+
+
+def test_the_man_pages_have_every_command_flag_and_key(prefix):
+    def page(name):
+        return (prefix / f"share/man/man{name[-1]}" / name).read_text().replace("\\-", "-")
+
+    sections = dict(re.findall(r"^\.SS (\w+)\n(.*?)(?=^\.S[SH])", page("kcachectl.1"), re.M | re.S))
+    assert list(sections) == commands()
+    for command, text in sections.items():
+        assert set(re.findall(r"^\\fB(?:-\w, )?--([a-z-]+)\\fR", text, re.M)) >= flags_of("bin/kcachectl", command) - {
+            "json",
+            "help",
+        }
+    assert re.findall(r"^\\fB(\S+)\\fR = ", page("kcached.conf.5"), re.M) == keys()
+    assert set(re.findall(r"^\\fB--(\S+)\\fR", page("kcached.8"), re.M)) == flags_of("bin/kcached") - set(keys())
+
+
+def test_the_sample_configuration_is_valid_with_its_defaults_switched_on(prefix):
+    sample = (prefix / "share/kcache/kcached.conf").read_text()
+    assert re.findall(r"^#(\S+) = ", sample, re.M) == keys()
+    switched_on = re.sub(r"^#(\S+ = [^A-Z])", r"\1", sample, flags=re.M)
+    assert "\nmax-size = 10G\n" in switched_on
+    process.run(built("bin/kcached"), "--check-config", "--config", write("kcached.conf", switched_on))
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("kcachectl sta", "start status stats"),
+        ("kcachectl compile --em", "--emit"),
+        ("kcachectl compile --emit p", "ptx"),
+        ("kcachectl compile --emit = c", "cubin"),
+        ("kcachectl compile --driver k", ""),
+        ("kcachectl compile -o k", "kernel.cu"),
+        ("kcachectl inspect k", "kernel.cu"),
+        ("kcachectl run -- mkfif", "mkfifo"),
+        ("/usr/bin/kcached --max-s", "--max-size"),
+    ],
+)
+def test_bash_completes(prefix, line, offered):
+    write("kernel.cu", "")
+    script = """. "$0"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _kcache "$1" "${@: -1}" "${@: -2:1}"
+                printf '%s\\n' "${COMPREPLY[@]}" """
+    outcome = process.run("bash", "-c", script, prefix / "share/bash-completion/completions/kcached", *line.split())
+    assert set(outcome.stdout.split()) == set(offered.split()) and outcome.stderr == ""
