@@ -21,10 +21,12 @@ static int compare_real(const void *left, const void *right)
 static const char *stand_in(struct arena *arena, const struct root *root)
 {
     if (root->kind == ROOT_SOURCE)
-        return STAND_IN "source";
+        return STAND_IN "source" ROOT_LEVELS;
     if (root->kind == ROOT_WORK)
-        return STAND_IN "work";
-    return arena_printf(arena, STAND_IN "%s/%zu", root->kind == ROOT_TOOLKIT ? "toolkit" : "include", root->number);
+        return STAND_IN "work" ROOT_LEVELS;
+    if (root->kind == ROOT_TOOLKIT) /* Nothing is found above it. */
+        return arena_printf(arena, STAND_IN "toolkit/%zu", root->number);
+    return arena_printf(arena, STAND_IN "include/%zu" ROOT_LEVELS, root->number);
 }
 
 const char *roots_add(struct roots *roots, enum root_kind kind, const char *real)
@@ -60,26 +62,33 @@ static const struct root *find_root(const struct roots *roots, const char *path,
     return NULL;
 }
 
-static bool climbs_out(const char *path)
+/* How far above its start a path gets. */
+static size_t levels_climbed(const char *path)
 {
+    size_t climbed = 0;
     for (size_t depth = 0; *path; path += strspn(path, "/")) {
         size_t length = strcspn(path, "/");
         if (length == 2 && skip_prefix(path, "..")) {
-            if (depth-- == 0)
-                return true;
+            climbed += depth == 0;
+            depth -= depth > 0;
         } else if (length > 1 || (length == 1 && *path != '.')) {
             depth++;
         }
         path += length;
     }
-    return false;
+    return climbed;
 }
 
 struct place roots_locate(const struct roots *roots, const char *seen)
 {
     const struct root *root = find_root(roots, seen, strlen(seen));
     const char *rest = root ? seen + root->seen_length + 1 : seen;
-    return (struct place){.root = root, .rest = rest, .outside = (!root && *seen == '/') || climbs_out(rest)};
+    bool rootless = !root && *seen == '/';
+    size_t climbed = levels_climbed(rest);
+    return (struct place){.root = root,
+                          .rest = rest,
+                          .outside = rootless || climbed > 0,
+                          .too_high = !roots->keep_real && !rootless && climbed > ROOT_LEVEL_COUNT};
 }
 
 static void append_folder(const struct root *root, struct buf *out)
@@ -99,7 +108,7 @@ void place_real_path(const struct place *place, struct buf *path)
 
 void roots_restore(const struct roots *roots, const char *text, struct buf *out)
 {
-    const size_t longest = strlen(STAND_IN "include/99999/");
+    const size_t longest = strlen(STAND_IN "include/99999" ROOT_LEVELS "/");
     for (const char *start; !roots->keep_real && (start = strstr(text, STAND_IN));) {
         const struct root *root = find_root(roots, start, strnlen(start, longest));
         buf_append(out, text, (size_t)(start - text) + (root ? 0 : 1));
@@ -108,6 +117,13 @@ void roots_restore(const struct roots *roots, const char *text, struct buf *out)
         text = start + (root ? root->seen_length : 0) + 1;
     }
     buf_puts(out, text);
+}
+
+const char *roots_shorten(struct arena *arena, const char *seen)
+{
+    const char *levels = skip_prefix(seen, STAND_IN) ? strstr(seen, ROOT_LEVELS) : NULL;
+    return levels ? arena_printf(arena, "%.*s%s", (int)(levels - seen), seen, levels + strlen(ROOT_LEVELS))
+                  : arena_strdup(arena, seen);
 }
 
 void roots_free(struct roots *roots)

@@ -10,6 +10,13 @@
 #include "common/arena.h"
 #include "common/buf.h"
 
+/*
+ * NVRTC cancels ".." as text when it asks whether it has read a header already. So it would take include/0/../x.h for
+ * include/1/../x.h, and skip it. The stand-in of a user's folder therefore ends in levels that are there to be climbed.
+ */
+#define ROOT_LEVELS "/_/_/_/_/_/_/_/_"
+#define ROOT_LEVEL_COUNT (sizeof ROOT_LEVELS / 2)
+
 enum root_kind {
     ROOT_INCLUDE, /* /kcache/include/N */
     ROOT_SOURCE,  /* /kcache/source: the program's own folder. */
@@ -42,6 +49,7 @@ struct place {
     const struct root *root; /* NULL for a path that is relative, or under no root. */
     const char *rest;        /* What follows the root and its slash, or else the whole path. */
     bool outside;            /* It is under no root, or climbs out of its root. */
+    bool too_high;           /* It climbs past the levels of a stand-in, so the compiler may mistake it. */
 };
 
 struct place roots_locate(const struct roots *roots, const char *seen);
@@ -51,5 +59,8 @@ void place_real_path(const struct place *place, struct buf *path);
 
 /* Appends text with the real folders in place of their stand-ins. */
 void roots_restore(const struct roots *roots, const char *text, struct buf *out);
+
+/* A copy of a path as the compiler saw it, without ROOT_LEVELS, for showing. */
+const char *roots_shorten(struct arena *arena, const char *seen);
 
 void roots_free(struct roots *roots);

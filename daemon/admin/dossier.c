@@ -2,6 +2,7 @@
 
 #include <endian.h>
 
+#include "common/roots.h"
 #include "daemon/store/sql.h"
 
 static bool take(ProtobufCBinaryData *rest, void *out, size_t size)
@@ -32,7 +33,7 @@ static void read_traces(struct dossier *dossier, const struct shape *shape, stru
         } else if (number > 0) {
             *trace = *files[number - 1];
         }
-        trace->path = arena_strdup(arena, path);
+        trace->path = roots_shorten(arena, path);
         trace->found = number > 0;
         trace->is_first = number > 0 && files[number - 1] == trace;
         dossier->trace_count++;

@@ -98,14 +98,32 @@ void landing_fail(struct request *request, const struct error *error)
     land(request, entry_of_failure(error));
 }
 
+static bool check_climbs(const struct request *request, struct error *error)
+{
+    const struct buf *paths = &request->compile->paths;
+    for (size_t offset = 0; offset < paths->size; offset += strlen(paths->data + offset) + 1) {
+        struct place place = roots_locate(&request->recipe.roots, paths->data + offset);
+        if (place.too_high) {
+            error_set(error, KCACHE_ERROR_LIMIT, "The header %.300s lies more than %zu folders up, which is the limit.",
+                      place.rest, ROOT_LEVEL_COUNT);
+            return error_remedy(error, "Name its folder with -I, and include it by a shorter path.");
+        }
+    }
+    return true;
+}
+
 void landing_succeed(struct request *request, struct frame *frame)
 {
     const Kcache__Outcome *outcome = ((const Kcache__FromWorker *)frame->message)->outcome;
     size_t names = outcome->nvrtc_result == NVRTC_SUCCESS ? request->recipe.program.name_expressions.count : 0;
+    struct error error;
     if (!outcome_is_sound(outcome, frame->payload_size) || outcome->n_lowered_names != names) {
-        struct error error;
         error_set(&error, KCACHE_ERROR_CRASH, "The compiler's answer does not fit the request.");
         landing_fail(request, &error);
+        return;
+    }
+    if (!check_climbs(request, &error)) {
+        request_fail(request, &error);
         return;
     }
     request_count(request, COUNTER_COMPILE_ERRORS, outcome->nvrtc_result != NVRTC_SUCCESS);

@@ -25,7 +25,7 @@ def test_a_result_holds_no_ones_folder(compile_in):
     source = fresh_kernel("sizeof __FILE__ + sizeof where", "#include <lib.h>")
     first, second = (compile_in(home, source, "__device__ char where[] = __FILE__;") for home in HOMES)
     assert (first.origin, second.origin, second.image) == ("miss", "hit", first.image)
-    assert ", ".join(map(str, b"/kcache/include/0/lib.h")).encode() in first.image
+    assert ", ".join(map(str, b"/kcache/include/0" + b"/_" * 8 + b"/lib.h")).encode() in first.image
 
 
 def test_each_asker_reads_their_own_folders_in_the_log(compile_in, tmp_path):
@@ -59,3 +59,22 @@ def test_the_working_folder_does_not_make_a_new_entry(daemon, start_job, tmp_pat
         write(f"{folder}/value.h", f"#define VALUE {value}")
         answers.append(start_job(daemon, cwd=tmp_path / folder).value(source))
     assert answers == [("miss", 1), ("hit", 1), ("miss", 2)]
+
+
+@pytest.mark.parametrize("levels", [1, 2, 8])
+def test_headers_of_one_name_above_different_folders_are_not_taken_for_each_other(start_job, daemon, tmp_path, levels):
+    down, include = "/sub" * levels, f'#include "{"../" * levels}config.h"\n'
+    for bit, home in enumerate(("source", "work", "a", "b")):
+        write(f"{home}/config.h", f"#pragma once\n#define {home.upper()} {1 << bit}\n")
+        write(f"{home}{down}/{home}.h", include)
+    source = fresh_kernel("SOURCE + WORK + A + B", f"{include}#include <a.h>\n#include <b.h>")
+    options = ["--pre-include=work.h", *(f"-I{tmp_path / home}{down}" for home in "ab")]
+    job = start_job(daemon, cwd=f"work{down}")
+    assert job.value(source, name=f"{tmp_path}/source{down}/kernel.cu", options=options) == ("miss", 15)
+
+
+def test_a_header_too_far_up_to_be_told_apart_is_refused(job):
+    write("config.h", "")
+    write("sub/" * 9 + "lib.h", f'#include "{"../" * 9}config.h"')
+    result = job.compile(fresh_kernel(before="#include <lib.h>"), options=["-I" + "sub/" * 9])
+    assert result.status == "limit" and "../config.h" in result.message and "-I" in result.remedy

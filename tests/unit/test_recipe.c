@@ -64,8 +64,8 @@ static void assert_refused(struct order order)
 TEST(the_users_folders_come_before_the_toolkits)
 {
     assert_options((struct order){.options = WORDS("-I/b", "--new-option", "-I", "a", "-include=/c/d.h")},
-                   "-arch=sm_80|-I/kcache/include/0|--new-option|-I|/kcache/include/1|"
-                   "-include=/kcache/include/2/d.h|-I/kcache/toolkit/0");
+                   "-arch=sm_80|-I/kcache/include/0" ROOT_LEVELS "|--new-option|-I|/kcache/include/1" ROOT_LEVELS "|"
+                   "-include=/kcache/include/2" ROOT_LEVELS "/d.h|-I/kcache/toolkit/0");
 }
 
 TEST(an_exact_request_gets_no_target_or_headers_added)
@@ -112,8 +112,8 @@ TEST(the_program_keeps_its_name_and_loses_its_folder)
 {
     AUTO_RECIPE recipe;
     assert_true(make(&recipe, (struct order){.name = "/home/alice/add.cu"}));
-    assert_string_equal(recipe.program.name, "/kcache/source/add.cu");
-    assert_string_equal(recipe.working_folder, "/kcache/work");
+    assert_string_equal(recipe.program.name, "/kcache/source" ROOT_LEVELS "/add.cu");
+    assert_string_equal(recipe.working_folder, "/kcache/work" ROOT_LEVELS);
 }
 
 TEST(debug_information_keeps_real_paths_and_times)
@@ -136,7 +136,8 @@ TEST(a_generated_name_follows_the_program_and_not_the_user)
     assert_string_not_equal(alice.program.name, other.program.name);
 
     AUTO_BUF log = {0};
-    recipe_restore_log(&bob, arena_printf(&bob.arena, "%s(1): in /kcache/include/0/x.h", alice.program.name), &log);
+    recipe_restore_log(
+        &bob, arena_printf(&bob.arena, "%s(1): in /kcache/include/0" ROOT_LEVELS "/x.h", alice.program.name), &log);
     assert_string_equal(buf_text(&log), "/b/" DIGEST_B ".cubin.cu(1): in /b/x.h");
 }
 

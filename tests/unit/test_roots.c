@@ -31,16 +31,16 @@ static const char *real_path(const char *seen)
 
 TEST(a_folder_has_one_stand_in_for_each_kind)
 {
-    assert_string_equal(roots_add(&roots, ROOT_INCLUDE, "/real/b"), "/kcache/include/1");
-    assert_string_equal(roots_add(&roots, ROOT_SOURCE, "/real/b"), "/kcache/source");
+    assert_string_equal(roots_add(&roots, ROOT_INCLUDE, "/real/b"), "/kcache/include/1" ROOT_LEVELS);
+    assert_string_equal(roots_add(&roots, ROOT_SOURCE, "/real/b"), "/kcache/source" ROOT_LEVELS);
 }
 
 TEST(a_lookup_is_mapped_back_as_it_was_spelled)
 {
-    assert_string_equal(real_path("/kcache/include/1/x/../y.h"), "/real/b/x/../y.h");
-    assert_string_equal(real_path("/kcache/include/10/y.h"), "/real/k/y.h");
-    assert_string_equal(real_path("/kcache/include/2/y.h"), "/real/c/y.h");
-    assert_string_equal(real_path("/kcache/include/11/y.h"), "/kcache/include/11/y.h");
+    assert_string_equal(real_path("/kcache/include/1" ROOT_LEVELS "/x/../y.h"), "/real/b/x/../y.h");
+    assert_string_equal(real_path("/kcache/include/10" ROOT_LEVELS "/y.h"), "/real/k/y.h");
+    assert_string_equal(real_path("/kcache/include/2" ROOT_LEVELS "/y.h"), "/real/c/y.h");
+    assert_string_equal(real_path("/kcache/include/11" ROOT_LEVELS "/y.h"), "/kcache/include/11" ROOT_LEVELS "/y.h");
     assert_string_equal(real_path("y.h"), "y.h");
 }
 
@@ -48,7 +48,8 @@ TEST(a_path_that_leaves_its_root_is_outside)
 {
     static const char *const outside[] = {"/elsewhere/x.h", "../x.h", "/kcache/toolkit/0/../x.h",
                                           "/kcache/toolkit/0/a/.//../../a/x.h"};
-    static const char *const inside[] = {"x.h", "a/../x.h", "/kcache/toolkit/0/a/../x.h", "/kcache/include/0/..x.h"};
+    static const char *const inside[] = {"x.h", "a/../x.h", "/kcache/toolkit/0/a/../x.h",
+                                         "/kcache/include/0" ROOT_LEVELS "/..x.h"};
     for (size_t i = 0; i < ARRAY_SIZE(outside); i++)
         assert_true(roots_locate(&roots, outside[i]).outside);
     for (size_t i = 0; i < ARRAY_SIZE(inside); i++)
@@ -58,7 +59,8 @@ TEST(a_path_that_leaves_its_root_is_outside)
 TEST(a_log_gets_the_real_folders_and_keeps_all_else)
 {
     AUTO_BUF log = {0};
-    roots_restore(&roots, "/kcache/include/1/x.h(1) /kcache/mine/y.h \"/kcache/toolkit/0/z.h\" /kcache/", &log);
+    roots_restore(&roots, "/kcache/include/1" ROOT_LEVELS "/x.h(1) /kcache/mine/y.h \"/kcache/toolkit/0/z.h\" /kcache/",
+                  &log);
     assert_string_equal(buf_text(&log), "/real/b/x.h(1) /kcache/mine/y.h \"/cuda/include/z.h\" /kcache/");
 }
 

@@ -106,9 +106,8 @@ const struct command show_command = {
     .name = "show",
     .synopsis = "KEY [OPTION...]",
     .summary = "Show what one entry was compiled from",
-    .details =
-        "The first digits of the key will do. Folders have the names that the compiler saw: /kcache/include/0 is "
-        "the first -I.",
+    .details = "The first digits of the key will do. Folders have stand-in names: /kcache/include/0 is "
+               "the first -I.",
     .flags = (const struct flag[]){FLAG_ADMIN, FLAG_SOCKET, {0}},
     .least_operands = 1,
     .most_operands = 1,
