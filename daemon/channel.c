@@ -23,6 +23,7 @@ struct channel {
     size_t charged;
     bool dispatching; /* Replies to one slice of input go out in one write. */
     bool deaf;        /* Output is dropped, and the end of input is on its way. */
+    int fault;        /* The errno of a failure that was not the peer's doing, or 0. */
     bool waiting;
     TAILQ_ENTRY(channel) link;
 };
@@ -57,6 +58,12 @@ static void charge(struct channel *channel)
     channel->charged = held;
 }
 
+static void note_fault(struct channel *channel, int number)
+{
+    if (!channel->deaf && number != EPIPE && number != ECONNRESET)
+        channel->fault = number;
+}
+
 /* What the peer has sent already is still read: a worker's last words tell why it left. */
 static void stop_output(struct channel *channel)
 {
@@ -80,8 +87,10 @@ static void settle(struct channel *channel)
 
 static void flush(struct channel *channel)
 {
-    if (!outbox_write(&channel->outbox, channel->fd))
+    if (!outbox_write(&channel->outbox, channel->fd)) {
+        note_fault(channel, errno);
         stop_output(channel);
+    }
     settle(channel);
 }
 
@@ -106,12 +115,21 @@ static bool dispatch(struct channel *channel, const char *data, size_t size, str
            error_set(error, KCACHE_ERROR_UNAVAILABLE, "This user's requests hold all the memory that they may.");
 }
 
+static void end_input(struct channel *channel)
+{
+    struct error error;
+    error_set(&error, channel->fault == ENOMEM ? KCACHE_ERROR_NO_MEMORY : KCACHE_ERROR_IO,
+              "The daemon's end of the connection failed: %s.", strerror(channel->fault));
+    channel->events->end(channel->owner, channel->fault ? &error : NULL);
+}
+
 static void read_slice(struct channel *channel)
 {
     char input[SLICE_BYTES];
     ssize_t got = TEMP_FAILURE_RETRY(recv(channel->fd, input, sizeof input, MSG_DONTWAIT));
     if (got == 0 || (got < 0 && errno != EAGAIN)) {
-        channel->events->end(channel->owner, NULL);
+        note_fault(channel, got < 0 ? errno : EPIPE);
+        end_input(channel);
         return;
     }
 
@@ -198,6 +216,7 @@ bool channel_send(struct channel *channel, const ProtobufCMessage *message, stru
     if (!channel->deaf && !outbox_add(&channel->outbox, message, payload, error)) {
         if (error->code == KCACHE_ERROR_LIMIT)
             return false;
+        note_fault(channel, ENOMEM);
         stop_output(channel);
     }
     if (channel->dispatching)
