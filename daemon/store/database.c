@@ -14,7 +14,8 @@
 #define PAGE_BYTES 4096
 #define LOG_HEADER_BYTES 32
 #define LOG_FRAME_BYTES (24 + PAGE_BYTES)
-#define RETRY_AFTER_MS 5000
+#define SHORTEST_PAUSE_MS 10
+#define LONGEST_PAUSE_MS 5000
 #define PAGES_PER_SHRINK "512"
 
 /* The daemon is the only user, so the log needs no shared memory, and the file may lie on any file system. */
@@ -177,7 +178,11 @@ static void try_to_open(struct database *database)
 
     database->aside_bytes = size_of(database->aside_path, "");
     database->log_bytes = database->handle ? size_of(database->path, "-wal") : 0;
-    database->retry_ms = monotonic_ms() + RETRY_AFTER_MS;
+
+    /* A fault that passes in a moment costs a moment, and one that lasts is not looked into for every request. */
+    bool works = database->handle && !database->read_only;
+    database->pause_ms = works ? 0 : MIN(MAX(2 * database->pause_ms, SHORTEST_PAUSE_MS), LONGEST_PAUSE_MS);
+    database->retry_ms = monotonic_ms() + database->pause_ms;
 }
 
 void database_begin_round(struct database *database)

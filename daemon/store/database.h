@@ -44,6 +44,7 @@ struct database {
     struct store_limits limits;
     bool read_only;
     uint64_t retry_ms;
+    uint64_t pause_ms;
     void *statements;
 
     int failure;
