@@ -1,10 +1,16 @@
 #include "common/identity.h"
 
-void libraries_stamp(struct libraries *libraries)
+#include <errno.h>
+
+bool libraries_stamp(struct libraries *libraries)
 {
-    for (size_t i = 0; i < LIBRARY_COUNT; i++)
-        if (!libraries->paths[i] || !stamp_of_path(libraries->paths[i], &libraries->stamps[i]))
-            libraries->stamps[i] = (struct stamp){0};
+    bool certain = true;
+    for (size_t i = 0; i < LIBRARY_COUNT; i++) {
+        libraries->stamps[i] = (struct stamp){0};
+        if (libraries->paths[i] && !stamp_of_path(libraries->paths[i], &libraries->stamps[i]))
+            certain &= errno_means_absent(errno);
+    }
+    return certain;
 }
 
 static bool check_stamp(int fd, const char *path, const struct stamp *stamp, struct error *error)

@@ -18,8 +18,8 @@ struct libraries {
     struct stamp stamps[LIBRARY_COUNT];
 };
 
-/* Sets the stamps from the paths. One that cannot be had is zero. */
-void libraries_stamp(struct libraries *libraries);
+/* Sets the stamps from the paths. One that cannot be had is zero. False if the reason for that may pass. */
+bool libraries_stamp(struct libraries *libraries);
 
 /* Opens a library that still has its stamp. Returns -1 otherwise. */
 int library_open(const char *path, const struct stamp *stamp, struct error *error);

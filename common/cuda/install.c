@@ -1,5 +1,6 @@
 #include "common/cuda/install.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -33,8 +34,18 @@ struct search {
     size_t matches; /* Also those that were known already. */
 };
 
+/* glob() gives its callback no pointer of ours. */
+static __thread bool glob_was_disturbed;
+
+static int on_glob_error(const char *path, int number)
+{
+    (void)path;
+    glob_was_disturbed |= !errno_means_absent(number);
+    return 0;
+}
+
 /* Lists `folder`/`pattern`, where only `pattern` is a pattern. The caller calls globfree(). */
-static glob_t list_under(struct arena *arena, const char *folder, const char *pattern)
+static glob_t list_under(struct installs *installs, const char *folder, const char *pattern)
 {
     AUTO_BUF escaped = {0};
     for (const char *next = folder; *next; next++)
@@ -42,15 +53,20 @@ static glob_t list_under(struct arena *arena, const char *folder, const char *pa
     buf_printf(&escaped, "%s%s", *folder ? "/" : "", pattern);
 
     glob_t found = {0};
-    if (escaped.failed || glob(escaped.data, GLOB_BRACE, NULL, &found) == GLOB_NOSPACE)
-        arena->failed = true;
+    glob_was_disturbed = false;
+    if (escaped.failed || glob(escaped.data, GLOB_BRACE, on_glob_error, &found) == GLOB_NOSPACE)
+        installs->arena.failed = true;
+    installs->disturbed |= glob_was_disturbed;
     return found;
 }
 
-static const char *resolve(struct arena *arena, const char *path)
+static const char *resolve(struct installs *installs, const char *path)
 {
     char resolved[PATH_MAX];
-    return realpath(path, resolved) ? arena_strdup(arena, resolved) : NULL;
+    if (realpath(path, resolved))
+        return arena_strdup(&installs->arena, resolved);
+    installs->disturbed |= !errno_means_absent(errno);
+    return NULL;
 }
 
 static const char *parent_of(struct arena *arena, const char *path)
@@ -68,16 +84,16 @@ static size_t common_prefix(const char *a, const char *b)
 }
 
 /* A distribution keeps several versions in one folder, so take the one whose number agrees best with the library's. */
-static const char *find_builtins(struct arena *arena, const char *library)
+static const char *find_builtins(struct installs *installs, const char *library)
 {
     const char *version = strstr(path_base(library), ".so");
     bool alternative = strstr(path_base(library), ".alt.") != NULL;
-    glob_t found = list_under(arena, parent_of(arena, library),
+    glob_t found = list_under(installs, parent_of(&installs->arena, library),
                               alternative ? "libnvrtc-builtins.alt.so*" : "libnvrtc-builtins{,-*}.so*");
     const char *best = NULL;
     size_t best_agreement = 0;
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *path = resolve(arena, found.gl_pathv[i]);
+        const char *path = resolve(installs, found.gl_pathv[i]);
         const char *other = path ? strstr(path_base(path), ".so") : NULL;
         size_t agreement = version && other ? common_prefix(version, other) : 0;
         if (path && (!best || agreement >= best_agreement)) {
@@ -119,7 +135,7 @@ static bool is_trusted(const struct install *install)
 static void add_library(struct search *search, const char *path)
 {
     struct installs *installs = search->installs;
-    struct install install = {.library = resolve(&installs->arena, path), .origin = search->origin};
+    struct install install = {.library = resolve(installs, path), .origin = search->origin};
     if (!install.library || (search->trusted_only && !path_is_trusted(path)))
         return;
     search->matches++;
@@ -127,7 +143,7 @@ static void add_library(struct search *search, const char *path)
         if (streq(installs->items[i].library, install.library))
             return;
 
-    install.builtins = find_builtins(&installs->arena, install.library);
+    install.builtins = find_builtins(installs, install.library);
     find_include_dirs(&installs->arena, &install);
     if (installs->count < INSTALLS_MAX && !installs->arena.failed && (!search->trusted_only || is_trusted(&install)))
         installs->items[installs->count++] = install;
@@ -136,7 +152,7 @@ static void add_library(struct search *search, const char *path)
 static void add_folder(struct search *search, const char *root, const char *folder_pattern)
 {
     struct arena *arena = &search->installs->arena;
-    glob_t found = list_under(arena, root, arena_printf(arena, "%s/libnvrtc.so*", folder_pattern));
+    glob_t found = list_under(search->installs, root, arena_printf(arena, "%s/libnvrtc.so*", folder_pattern));
     for (size_t i = 0; i < found.gl_pathc; i++)
         add_library(search, found.gl_pathv[i]);
     globfree(&found);
@@ -151,8 +167,10 @@ static void add_root(struct search *search, const char *root)
 bool installs_add(struct installs *installs, const char *path, const char *origin, struct error *error)
 {
     struct stat status;
-    if (stat(path, &status) != 0)
+    if (stat(path, &status) != 0) {
+        installs->disturbed |= !errno_means_absent(errno);
         return error_errno(error, KCACHE_ERROR_INVALID, "Cannot find the toolkit %s", path);
+    }
 
     struct search search = {.installs = installs, .origin = origin};
     if (S_ISDIR(status.st_mode))
@@ -201,7 +219,7 @@ static void discover_system(struct search *search)
     add_root_from_variable(search, "CUDA_PATH");
     search->origin = "system";
     for (size_t i = 0; i < ARRAY_SIZE(system_roots); i++) {
-        glob_t roots = list_under(&search->installs->arena, "", system_roots[i]);
+        glob_t roots = list_under(search->installs, "", system_roots[i]);
         for (size_t j = 0; j < roots.gl_pathc; j++)
             add_root(search, roots.gl_pathv[j]);
         globfree(&roots);

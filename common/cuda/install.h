@@ -17,6 +17,7 @@ struct install {
 struct installs {
     struct install items[INSTALLS_MAX];
     size_t count;
+    bool disturbed;     /* A folder could not be read, for a reason that may pass, so some may be missing. */
     struct arena arena; /* `failed` tells whether memory ran out. */
 };
 

@@ -69,7 +69,8 @@ static void conclude(struct bring *bring, const struct toolkit *toolkit)
 {
     guests_claim(bring->guests, bring->uid, &bring->stamps, &toolkit->digest);
     if (!toolkit_is_usable(toolkit)) {
-        refuse(bring, KCACHE_ERROR_INCOMPATIBLE, "The daemon cannot use this NVRTC. ", toolkit->problem);
+        refuse(bring, toolkit->host_at_fault ? KCACHE_ERROR_IO : KCACHE_ERROR_INCOMPATIBLE,
+               "The daemon cannot use this NVRTC. ", toolkit->problem);
         return;
     }
     Kcache__Toolkit message = describe_toolkit(toolkit);
@@ -125,7 +126,8 @@ static bool should_wait(const struct bring *bring)
 static void start_sending(struct bring *bring)
 {
     if (bring->has_sent) {
-        refuse(bring, KCACHE_ERROR_INVALID, "The toolkit's files do not have the digest that was given for them.", "");
+        refuse(bring, KCACHE_ERROR_IO, "The toolkit's files do not have the digest that was given for them, ",
+               "or the daemon could not read them back.");
         return;
     }
     struct error error;

@@ -29,7 +29,8 @@ struct registry {
     struct scan *scan;
     uint64_t scanned_ms;
     bool scan_wanted;
-    bool in_doubt; /* Until a scan has ended that began after the last sign of a change. */
+    bool in_doubt;  /* Until a scan has ended that began after the last sign of a change. */
+    bool disturbed; /* The last scan met a fault, so it may have missed a toolkit. */
     bool ready;
 
     size_t count;
@@ -157,7 +158,7 @@ static void run_scan(uv_work_t *work)
     for (size_t i = 0; i < scan->installs.count; i++) {
         const struct install *install = &scan->installs.items[i];
         scan->libraries[i] = (struct libraries){.paths = {install->library, install->builtins}};
-        libraries_stamp(&scan->libraries[i]);
+        scan->installs.disturbed |= !libraries_stamp(&scan->libraries[i]);
     }
 }
 
@@ -168,10 +169,13 @@ static void on_scanned(uv_work_t *work, int status)
     struct registry *registry = scan->registry;
     if (registry) {
         registry->scan = NULL;
-        if (scan->installs.arena.failed)
-            registry->scan_wanted = true;
+
+        /* Only a fault that is still there a moment later is taken for the state of the host. */
+        if (scan->installs.arena.failed || (scan->installs.disturbed && !registry->disturbed))
+            registry_suspect(registry);
         else
             apply(registry, scan);
+        registry->disturbed = scan->installs.disturbed;
         registry->scanned_ms = monotonic_ms();
         registry->in_doubt &= registry->scan_wanted;
         refresh(registry);
@@ -251,7 +255,16 @@ struct toolkit *registry_choose(const struct registry *registry, const struct wi
                                 struct error *refusal)
 {
     bool chosen = planner_choose(wish, registry->candidates, registry->count, plan, refusal);
-    return chosen ? registry->members[plan->candidate].toolkit : NULL;
+    if (chosen)
+        return registry->members[plan->candidate].toolkit;
+
+    /* A refusal is final. While the daemon lacks a toolkit by a fault of its own, jobs should use theirs instead. */
+    bool at_fault = registry->disturbed;
+    for (size_t i = 0; i < registry->count; i++)
+        at_fault |= registry->members[i].toolkit->host_at_fault;
+    if (at_fault && refusal->code == KCACHE_ERROR_INCOMPATIBLE)
+        refusal->code = KCACHE_ERROR_UNAVAILABLE;
+    return NULL;
 }
 
 static void on_closed(uv_handle_t *handle)

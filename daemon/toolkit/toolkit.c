@@ -31,6 +31,7 @@ static void publish(struct toolkit *toolkit, const struct probe *probe)
     toolkit->digest = probe->digest;
     toolkit->counters = tallies_get(&toolkit->server->by_version, (uint32_t)toolkit->facts.version);
     snprintf(toolkit->problem, sizeof toolkit->problem, "%.500s", error->message);
+    toolkit->host_at_fault = error->code == KCACHE_ERROR_IO || error->code == KCACHE_ERROR_NO_MEMORY;
     bool may_pass = error->code && error->code != KCACHE_ERROR_INCOMPATIBLE;
     toolkit->retry_ms = may_pass ? monotonic_ms() + (news ? RETRY_AFTER_MS / 10 : RETRY_AFTER_MS) : 0;
 

@@ -24,7 +24,8 @@ struct toolkit {
     bool probed; /* The next three are known. */
     struct digest digest;
     struct nvrtc_facts facts;
-    char problem[512]; /* Why it cannot be used, or empty. */
+    char problem[512];  /* Why it cannot be used, or empty. */
+    bool host_at_fault; /* The problem is a lack of memory or a failed system call, and says nothing of the toolkit. */
 
     bool is_guest; /* A user brought it. */
     bool is_suspect;
