@@ -147,6 +147,15 @@ static void receive(struct exchange *exchange, char *input)
         exchange->heard_ms = monotonic_ms();
 }
 
+/* After a call that failed. Trying it again would spin for as long as the fault lasts. */
+static void give_up_if_at_fault(struct exchange *exchange)
+{
+    if (errno == EAGAIN || errno == EINTR || errno == EPIPE || errno == ECONNRESET)
+        return;
+    error_errno(exchange->error, KCACHE_ERROR_IO, "Cannot use the connection to the daemon");
+    exchange->ending = ENDING_FAILED;
+}
+
 /* A broken socket shows when it is read, after whatever the daemon said last. True if output is left. */
 static bool transmit(struct exchange *exchange)
 {
@@ -161,6 +170,8 @@ static bool transmit(struct exchange *exchange)
         if (sent > 0) {
             connection->output_sent += (size_t)sent;
             exchange->heard_ms = monotonic_ms();
+        } else {
+            give_up_if_at_fault(exchange);
         }
     }
     if (connection->output_sent < output->size)
@@ -225,6 +236,8 @@ static void converse(struct exchange *exchange, char *input)
             receive(exchange, input);
         else if (ready == 0 && wake_ms == silent_ms)
             declare_hung(exchange);
+        else if (ready < 0)
+            give_up_if_at_fault(exchange);
     }
 }
 
