@@ -53,6 +53,8 @@ static kcache_result *compile(const struct order *order, const struct local_tool
 static bool choose(const struct order *order, const struct local_toolkits *toolkits, const struct error *cause,
                    struct wish *wish, struct plan *plan, struct error *error)
 {
+    if (!toolkits)
+        return error_no_memory(error);
     if (toolkits->installs.count == 0) {
         *error = *cause;
         return error_append(error, " This process can reach no NVRTC of its own either.");
@@ -66,13 +68,14 @@ static bool choose(const struct order *order, const struct local_toolkits *toolk
 kcache_result *fallback_serve(const struct order *order, const struct error *cause)
 {
     const struct local_toolkits *toolkits = local_toolkits();
-    if (!toolkits)
-        return result_of_error(error_out_of_memory());
     struct wish wish;
     struct plan plan;
     struct error error;
     uint64_t deadline_ms = order->query.deadline_ms;
-    if (!choose(order, toolkits, cause, &wish, &plan, &error) ||
+    bool chosen_at_once = choose(order, toolkits, cause, &wish, &plan, &error);
+    if (!chosen_at_once)
+        toolkits = local_toolkits_search();
+    if (!(chosen_at_once || choose(order, toolkits, cause, &wish, &plan, &error)) ||
         (deadline_ms && monotonic_ms() >= deadline_ms && !error_deadline(&error)))
         return result_of_error(&error);
 

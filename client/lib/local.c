@@ -22,8 +22,10 @@ static void describe(struct local_toolkits *toolkits, size_t index)
     struct error error;
     candidate->path = install->library;
     toolkits->libraries[index] = nvrtc_open(install->library, install->builtins, &error);
-    if (toolkits->libraries[index] && nvrtc_describe(toolkits->libraries[index], &candidate->facts, &error))
+    if (toolkits->libraries[index] && nvrtc_describe(toolkits->libraries[index], &candidate->facts, &error)) {
+        toolkits->usable++;
         return;
+    }
     candidate->problem = arena_strdup(&toolkits->installs.arena, error.message);
     toolkits->installs.arena.failed |= error.code == KCACHE_ERROR_NO_MEMORY;
 }
@@ -36,27 +38,32 @@ static void discard(struct local_toolkits *toolkits)
     free(toolkits);
 }
 
-/* The search takes too long to hold the lock for. Of two threads that make it at once, the first to finish wins. */
-const struct local_toolkits *local_toolkits(void)
+/* The search takes too long to hold the lock for. Of two threads that find as much, the first to finish wins. */
+const struct local_toolkits *local_toolkits_search(void)
 {
-    library_lock();
-    struct local_toolkits *winner = known;
-    library_unlock();
-    struct local_toolkits *toolkits = winner ? NULL : calloc(1, sizeof *toolkits);
+    struct local_toolkits *toolkits = calloc(1, sizeof *toolkits);
     if (!toolkits)
-        return winner;
-
+        return NULL;
     dl_iterate_phdr(add_if_nvrtc, &toolkits->installs);
     installs_discover(&toolkits->installs, FIND_IN_ENVIRONMENT | FIND_IN_SYSTEM);
     for (size_t i = 0; i < toolkits->installs.count; i++)
         describe(toolkits, i);
 
     library_lock();
-    if (!known && !toolkits->installs.arena.failed)
+    toolkits->replaced = known;
+    if (!toolkits->installs.arena.failed && (!known || toolkits->usable > known->usable))
         known = toolkits;
-    winner = known;
+    const struct local_toolkits *winner = known;
     library_unlock();
     if (winner != toolkits)
         discard(toolkits);
     return winner;
+}
+
+const struct local_toolkits *local_toolkits(void)
+{
+    library_lock();
+    const struct local_toolkits *toolkits = known;
+    library_unlock();
+    return toolkits ? toolkits : local_toolkits_search();
 }

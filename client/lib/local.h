@@ -8,7 +8,12 @@ struct local_toolkits {
     struct installs installs;
     struct nvrtc *libraries[INSTALLS_MAX];
     struct candidate candidates[INSTALLS_MAX];
+    size_t usable;
+    const struct local_toolkits *replaced; /* Never freed, since another thread may be using it. */
 };
 
-/* NULL if memory runs out. The answer never changes. */
+/* What the best search so far has found. NULL if memory runs out. */
 const struct local_toolkits *local_toolkits(void);
+
+/* The same after another search. An earlier one may have met a fault, or come before the job loaded its NVRTC. */
+const struct local_toolkits *local_toolkits_search(void);
