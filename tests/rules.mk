@@ -51,7 +51,7 @@ system-programs: all manual examples $(TEST_PROGRAMS)
 
 test: test-setup ## Install what is missing, then run the unit and system tests
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) unit-programs system-programs
-	$(Q)$(PYTEST) $(or $(TESTS),tests/unit tests/system)
+	$(Q)$(PYTEST) $(or $(TESTS),tests/unit tests/system tests/endurance)
 
 test-unit: test-setup ## Run the unit tests alone
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) unit-programs

@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -75,11 +76,10 @@ static bool strikes(enum kind kind, const char *call, int error)
     return true;
 }
 
-/* The pipes and counters that wake an event loop cannot fail. */
-static bool can_fail(int fd)
+static bool is_of_type(int fd, mode_t type)
 {
     struct stat status;
-    return syscall(SYS_fstat, fd, &status) == 0 && (S_ISREG(status.st_mode) || S_ISSOCK(status.st_mode));
+    return syscall(SYS_fstat, fd, &status) == 0 && (status.st_mode & S_IFMT) == type;
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses,readability-inconsistent-declaration-parameter-name)
@@ -91,8 +91,9 @@ static bool can_fail(int fd)
 #define ALLOCATOR(name, parameters, arguments)                                                                         \
     WRAP(KIND_MEMORY, void *, name, parameters, arguments, size, NULL, ENOMEM)
 #define CALL(name, parameters, arguments, error) WRAP(KIND_IO, int, name, parameters, arguments, true, -1, error)
+/* The pipes and counters that wake an event loop cannot fail, nor can fstat() of a socket. */
 #define TRANSFER(name, parameters, arguments, error)                                                                   \
-    WRAP(KIND_IO, ssize_t, name, parameters, arguments, can_fail(fd), -1, error)
+    WRAP(KIND_IO, ssize_t, name, parameters, arguments, is_of_type(fd, S_IFREG) || is_of_type(fd, S_IFSOCK), -1, error)
 #define OPEN(name)                                                                                                     \
     EXPORT int name(const char *path, int flags, ...)                                                                  \
     {                                                                                                                  \
@@ -123,8 +124,8 @@ CALL(stat, (const char *path, struct stat *status), (path, status), EIO)
 CALL(stat64, (const char *path, struct stat64 *status), (path, status), EIO)
 CALL(lstat, (const char *path, struct stat *status), (path, status), EIO)
 CALL(lstat64, (const char *path, struct stat64 *status), (path, status), EIO)
-CALL(fstat, (int fd, struct stat *status), (fd, status), EIO)
-CALL(fstat64, (int fd, struct stat64 *status), (fd, status), EIO)
+WRAP(KIND_IO, int, fstat, (int fd, struct stat *status), (fd, status), is_of_type(fd, S_IFREG), -1, EIO)
+WRAP(KIND_IO, int, fstat64, (int fd, struct stat64 *status), (fd, status), is_of_type(fd, S_IFREG), -1, EIO)
 CALL(fsync, (int fd), (fd), EIO)
 CALL(fdatasync, (int fd), (fd), EIO)
 CALL(ftruncate64, (int fd, off64_t size), (fd, size), EIO)
@@ -158,4 +159,11 @@ kcache_status kcache_compile_batch(const kcache_request *const *requests, size_t
     kcache_status status = compile(requests, count, results);
     in_library = false;
     return status;
+}
+
+/* A real NVRTC aborts when memory runs out, so a job must not find one that the host has installed. */
+EXPORT int glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found)
+{
+    bool is_hosts = skip_prefix(pattern, "/usr") || skip_prefix(pattern, "/opt");
+    return is_job && is_hosts ? GLOB_NOMATCH : NEXT(glob)(pattern, flags, on_error, found);
 }

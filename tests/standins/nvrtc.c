@@ -1,5 +1,6 @@
 /*
- * A stand-in for NVRTC 12.4 that compiles in microseconds. Its output is the architecture, the -D options and the
+ * A stand-in for NVRTC that compiles in microseconds. It says that it is 12.7, which was never released.
+ * Its output is the architecture, the -D options and the
  * source with its headers put in, so any input that is mixed up shows. It acts on lines that start with:
  *
  *     #include "NAME", #include <NAME>    looks in memory, then in each -I folder
@@ -19,7 +20,7 @@
 #define MOST_DEPTH 16
 
 struct compilation {
-    const char *source;
+    struct buf source;
     int header_count;
     const char *const *header_texts;
     const char *const *header_names;
@@ -106,10 +107,10 @@ EXPORT int nvrtcCompileProgram(struct compilation *compilation, int option_count
 {
     compilation->option_count = option_count;
     compilation->options = options;
-    standin_on_compile(compilation->source, &compilation->log);
+    standin_on_compile(buf_text(&compilation->source), &compilation->log);
     buf_puts(&compilation->ptx, "//\n.version 8.4\n");
     read_options(compilation);
-    expand(compilation, compilation->source, 0);
+    expand(compilation, buf_text(&compilation->source), 0);
 
     for (unsigned long i = 0; i < compilation->repeats; i++)
         buf_printf(&compilation->cubin, "%lu %s", i, buf_text(&compilation->ptx));
@@ -117,7 +118,7 @@ EXPORT int nvrtcCompileProgram(struct compilation *compilation, int option_count
     return failed ? NVRTC_ERROR_OUT_OF_MEMORY : compilation->result;
 }
 
-/* Unlike NVRTC it copies nothing: both of its callers keep their strings until the compile is over. */
+/* Unlike NVRTC it does not copy the headers: its callers keep them until the compile is over. */
 EXPORT int nvrtcCreateProgram(struct compilation **compilation, const char *source, const char *name, int header_count,
                               const char *const *texts, const char *const *names)
 {
@@ -125,12 +126,14 @@ EXPORT int nvrtcCreateProgram(struct compilation **compilation, const char *sour
     *compilation = malloc(sizeof **compilation);
     if (!*compilation)
         return NVRTC_ERROR_OUT_OF_MEMORY;
-    **compilation = (struct compilation){source, header_count, texts, names, .repeats = 1};
-    return NVRTC_SUCCESS;
+    **compilation = (struct compilation){{0}, header_count, texts, names, .repeats = 1};
+    buf_puts(&(*compilation)->source, source);
+    return (*compilation)->source.failed ? NVRTC_ERROR_OUT_OF_MEMORY : NVRTC_SUCCESS;
 }
 
 EXPORT int nvrtcDestroyProgram(struct compilation **compilation)
 {
+    buf_free(&(*compilation)->source);
     buf_free(&(*compilation)->log);
     buf_free(&(*compilation)->ptx);
     buf_free(&(*compilation)->cubin);
@@ -176,7 +179,7 @@ GETTERS(CUBIN, cubin)
 EXPORT int nvrtcVersion(int *major, int *minor)
 {
     *major = 12;
-    *minor = 4;
+    *minor = 7;
     return NVRTC_SUCCESS;
 }
 

@@ -1,6 +1,6 @@
 # Two stand-in toolkits, and the library that injects faults. Like the stand-in driver, they are never sanitized.
 STANDIN_NVRTC := $(BUILD)/tests/standins/toolkit/lib/libnvrtc.so.12
-STANDIN_BUILTINS := $(BUILD)/tests/standins/toolkit/lib/libnvrtc-builtins.so.12.4
+STANDIN_BUILTINS := $(BUILD)/tests/standins/toolkit/lib/libnvrtc-builtins.so.12.7
 STANDIN_PRYING := $(BUILD)/tests/standins/libprying.so
 STANDIN_FAULTS := $(BUILD)/tests/standins/libfaults.so
 

@@ -22,7 +22,7 @@ def finish(connection, libraries, digest=None):
     """Answers to the end. Gives the `toolkit` or the `failure`, whether it was `identified`, and the bytes `sent`."""
     outcome = SimpleNamespace(toolkit=None, failure=None, identified=False, sent=0)
     while True:
-        message = connection.receive()
+        message = connection.next()
         body = message.WhichOneof("body")
         if body == "identify":
             outcome.identified = True

@@ -87,7 +87,7 @@ class Daemon:
         return self.ctl.json("stats").json
 
     def status(self):
-        return self.ctl.json("status").json
+        return self.ctl.json("status", status=None).json
 
     def wait_for_compiles(self, running):
         process.wait_until(lambda: self.status()["running"] == running, f"{running} compiles run")

@@ -120,6 +120,10 @@ def status_of(pid):
     return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
 
 
+def descriptors_of(pid):
+    return os.listdir(f"/proc/{pid}/fd")
+
+
 def is_alive(pid):
     return not status_of(pid).get("State", "Z").startswith("Z")
 

@@ -20,6 +20,7 @@ EVERY_VERSION = (*(pytest.param(version, marks=pytest.mark.old) for version in O
 class Toolkit:
     version: str
     root: Path
+    is_standin: bool = False
 
     def __fspath__(self):
         return str(self.root)
@@ -54,7 +55,7 @@ class Toolkit:
         (root / "lib").mkdir(parents=True)
         for path in (self.library, self.builtins):
             shutil.copyfile(path, root / "lib" / path.name)
-        return Toolkit(self.version, root)
+        return Toolkit(self.version, root, self.is_standin)
 
 
 def toolkit(version):
@@ -68,4 +69,4 @@ def toolkit(version):
 
 def standin():
     """The toolkit of tests/standins/nvrtc.c, which compiles in microseconds."""
-    return Toolkit("12.4", built("tests/standins/toolkit"))
+    return Toolkit("12.7", built("tests/standins/toolkit"), is_standin=True)

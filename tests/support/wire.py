@@ -1,5 +1,6 @@
 """The protocol spoken by hand, with none of the project's code but proto/kcache.proto."""
 
+import contextlib
 import functools
 import socket
 import struct
@@ -77,11 +78,16 @@ class Connection:
         self.payload = self._read(payload_size)
         return message
 
+    def next(self):
+        """As receive(), but it raises if the peer has hung up."""
+        if message := self.receive():
+            return message
+        raise ConnectionResetError
+
     def expect(self, body, id=None):
         """The body of the next message. Heartbeats are passed over, unless they are what is expected."""
         while True:
-            message = self.receive()
-            assert message, f"The peer hung up before its {body}."
+            message = self.next()
             if body == "heartbeat" or message.WhichOneof("body") != "heartbeat":
                 assert message.HasField(body) and id in (None, message.id), message
                 return getattr(message, body)
@@ -99,10 +105,13 @@ class Connection:
 
 def connect(daemon, greet=True):
     connection = Connection(socket.socket(socket.AF_UNIX), "Daemon")
-    connection.socket.connect(str(daemon.socket))
-    if greet:
-        connection.send(frame(hello=HELLO))
-        connection.expect("welcome")
+    with contextlib.ExitStack() as on_failure:
+        on_failure.enter_context(connection)
+        connection.socket.connect(str(daemon.socket))
+        if greet:
+            connection.send(frame(hello=HELLO))
+            connection.expect("welcome")
+        on_failure.pop_all()
     return connection
 
 

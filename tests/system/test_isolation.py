@@ -70,12 +70,12 @@ def test_a_brought_toolkit_never_compiles_for_another_user(start_daemon, start_j
     daemon, source = start_daemon("11.8"), fresh_kernel(7)
     libraries = libraries_of(standin())
     with wire.connect_as(ALICE, daemon) as alice:
-        assert bring(alice, libraries).toolkit.version == 12040
+        assert bring(alice, libraries).toolkit.version == 12070
         alice.send(exact_frame(source, identity(libraries)))
         assert alice.finish().origin == wire.MISS
     bob = start_job(daemon, user=BOB)
     assert bob.value(source) == ("miss", 7)
-    assert bob.compile(source, toolkit="12.4").status == "incompatible"
+    assert bob.compile(source, toolkit="12.7").status == "incompatible"
 
 
 def converse(connection, source, claimed, sent):

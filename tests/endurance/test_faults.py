@@ -1,0 +1,194 @@
+"""
+Each allocation and each system call of a request is made to fail in turn, in the daemon and in libkcache. The answer is
+right or blames the service, and the next one is right. The short form takes a seeded sample of the points.
+"""
+
+import contextlib
+import itertools
+
+import pytest
+
+from support import process, wire
+from support.endurance import LONG, length
+from support.faults import IO, KILL, MEMORY, Injector
+from support.paths import write
+from support.toolkits import standin
+from support.workload import FAILS, FAULTS, ON_DISK, WARNS, Case, bring_and_use, write_headers
+
+pytestmark = pytest.mark.timeout(3600)
+
+# One call fails, or all from it on. The daemon may sit an outage out, so its own is short; the library must return.
+SINGLE = {"memory": (MEMORY, 0), "io": (IO, 0)}
+DAEMON_FAULTS = SINGLE | ({"memory-outage": (MEMORY, 20), "io-outage": (IO, 20)} if LONG else {})
+LIBRARY_FAULTS = (SINGLE if LONG else {}) | {"memory-outage": (MEMORY, 10**9), "io-outage": (IO, 10**9)}
+
+# The short form tries every seventh point, but for these.
+STRIDES = {"miss": 3, "joined": 31, "bring": 13, "commands": 29, "rescan": 29}
+FAULT_STATUSES = (6, 10, 11, 12)  # workload.FAULTS, on the wire.
+
+
+@pytest.fixture
+def compiler(tmp_path):
+    """One of the headers is the toolkit's, so the daemon reads it itself."""
+    write_headers()
+    copy = standin().copy_to(tmp_path / "cuda")
+    write(copy.root / "include/nested.h", (tmp_path / "one/nested.h").read_text())
+    return copy
+
+
+class Scene:
+    """Each scenario prepares, and returns what to do under the fault. That takes `may_fail`, and tells if it worked."""
+
+    def __init__(self, daemon, job, compiler):
+        self.daemon, self.job, self.compiler, self.numbers = daemon, job, compiler, itertools.count(2, 5)
+
+    def asking(self, case):
+        return lambda may_fail: case.check(self.job.call(case.request()), may_fail)
+
+    def miss(self):
+        return self.asking(Case(self.compiler, ON_DISK, next(self.numbers)))
+
+    def compile_error(self):
+        return self.asking(Case(self.compiler, FAILS, next(self.numbers)))
+
+    def hit(self):
+        action = self.asking(Case(self.compiler, ON_DISK, 3))
+        action(False)
+        return action
+
+    def joined(self):
+        batch = [Case(self.compiler, kind, number) for number in [next(self.numbers)] for kind in (1, 1, 2, WARNS)]
+
+        def action(may_fail):
+            for case, result in zip(batch, self.job.batch([case.request() for case in batch])[1], strict=True):
+                case.check(result, may_fail)
+
+        return action
+
+    def bring(self):
+        number = next(self.numbers)
+
+        def action(may_fail):
+            with contextlib.suppress(*[ConnectionError] * may_fail):
+                failure = bring_and_use(self.daemon, number)
+                assert not failure or (may_fail and failure.status in FAULT_STATUSES and failure.message), failure
+                return not failure
+
+        return action
+
+    def commands(self):
+        request = Case(self.compiler, ON_DISK, next(self.numbers)).request()
+        key = self.job.call(request).key
+        self.drain()
+
+        def action(may_fail):
+            assert may_fail or self.job.call(request).key == key  # The fault may have cost the entry.
+            for words in (["status"], ["toolkits"], ["show", key], ["why"], ["verify", key], ["stats"]):
+                outcome = self.daemon.ctl.json(*words, status=None)
+                if "error" in outcome.json:
+                    assert may_fail and outcome.error in FAULTS and outcome.advice, outcome
+
+        return action
+
+    def rescan(self):
+        """A sign of an upgrade makes requests wait while the daemon looks at its toolkits again."""
+        hit = self.hit()
+
+        def action(may_fail):
+            if may_fail:
+                write(self.compiler.root / "lib/nvrtc.note", "")
+            return hit(may_fail)
+
+        return action
+
+    def drain(self):
+        """Whether the store answers, which it does after what it was given before."""
+        with contextlib.suppress(ConnectionError), wire.connect(self.daemon, greet=False) as connection:
+            connection.send(wire.frame(hello=wire.HELLO) + wire.frame(id=1, manage={"key_prefix": "0" * 64}))
+            while not (message := connection.next()).id:
+                continue
+            return message.HasField("page")
+        return False
+
+
+IN_DAEMON = ["miss", "compile_error", "hit", "joined", "bring", "commands", "rescan"]
+
+
+@pytest.mark.parametrize("fault", DAEMON_FAULTS)
+@pytest.mark.parametrize("scenario", IN_DAEMON)
+def test_a_fault_in_the_daemon_costs_at_most_that_answer(start_daemon, start_job, compiler, scenario, fault):
+    injector = Injector(*DAEMON_FAULTS[fault])
+    daemon = start_daemon(compiler, env=injector.env, flags=["--memory-cache", "0", "--jobs", "2"])
+    scene = Scene(daemon, start_job(daemon), compiler)
+    scene.miss()(False)
+
+    def attempt(point):
+        action = getattr(scene, scenario)()
+        struck = injector.strike(point, lambda: (action(True), scene.drain()))
+        process.wait_until(scene.drain, "the store is open again")
+        if scenario in ("bring", "rescan"):
+            process.wait_until(lambda: action(True), "the toolkit is loaded again")
+        action(False)
+        return struck
+
+    injector.sweep(attempt, length(STRIDES.get(scenario, 7), 1))
+    # SQLite reports a page that cannot be read as a damaged one.
+    assert "damaged" not in daemon.log or injector.kind == IO
+
+
+@pytest.mark.parametrize("scenario", ["miss", "bring"])
+def test_the_daemon_may_be_killed_before_any_system_call(start_daemon, start_job, compiler, scenario):
+    injector = Injector(KILL)
+    daemon = start_daemon(compiler, env=injector.env)
+    scene = Scene(daemon, start_job(daemon), compiler)
+
+    def attempt(point):
+        scene.miss()(False)
+        action = getattr(scene, scenario)()
+        if struck := injector.strike(point, lambda: (action(True), scene.drain())):
+            daemon.kill()
+            daemon.start()
+        action(False)
+        return struck
+
+    injector.sweep(attempt, length(STRIDES.get(scenario, 7), 1))
+    assert "damaged" not in daemon.log
+
+
+@pytest.mark.parametrize("fault", LIBRARY_FAULTS)
+@pytest.mark.parametrize("scenario", ["miss", "compile_error", "hit", "joined"])
+def test_a_fault_in_the_library_costs_at_most_that_answer(start_daemon, start_job, compiler, scenario, fault):
+    injector, daemon = Injector(*LIBRARY_FAULTS[fault]), start_daemon(compiler)
+    scene = Scene(daemon, start_job(daemon), compiler)
+
+    def attempt(point):
+        action = getattr(scene, scenario)()
+        with start_job(daemon, env=injector.env) as scene.job:
+            struck = injector.strike(point, action, True)
+            action(False)
+            assert len(process.descriptors_of(scene.job.process.pid)) == 4  # The streams, and one connection.
+        scene.job = helper
+        return struck
+
+    helper = scene.job
+    injector.sweep(attempt, length(STRIDES.get(scenario, 7), 1))
+
+
+@pytest.mark.parametrize("fault", LIBRARY_FAULTS)
+def test_a_fault_in_the_fallback_costs_at_most_that_answer(start_job, compiler, fault):
+    injector, case = Injector(*LIBRARY_FAULTS[fault]), Case(compiler, WARNS, 1)
+
+    request = case.request(flags=0) | {"toolkit": compiler.version}
+
+    def ask_under_fault(job):
+        result = job.call(request)
+        if result.status != "incompatible":  # The toolkit could not be found or loaded, this once.
+            case.check(result, may_fail=True)
+
+    def attempt(point):
+        with start_job(env=injector.env | {"CUDA_HOME": compiler.root}) as job:
+            struck = injector.strike(point, ask_under_fault, job)
+            case.check(job.call(request))
+        return struck
+
+    injector.sweep(attempt, length(7, 1))

@@ -1,0 +1,64 @@
+"""kill -9 at random moments under load: every start succeeds, every answer is right, and the store is never damaged."""
+
+import contextlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import process
+from support.endurance import LONG, dice, length
+from support.toolkits import standin, toolkit
+from support.workload import bring_and_use, cases
+
+# The long form has more entries and toolkits than fit, so it is also killed while it evicts and shrinks the store.
+FLAGS = ["--max-size", "1M", "--memory-cache", "64K", "--user-toolkits", "2", "--jobs", "2"]
+
+
+def bring_until_killed(daemon, numbers):
+    with contextlib.suppress(ConnectionError):
+        for number in numbers:
+            assert not bring_and_use(daemon, number)
+
+
+def put_under_load(daemon, jobs, population, rolls, kill_after):
+    """How many requests were answered, and how many were cut off."""
+    batches = [rolls.sample(population, length(3, 15)) for _ in jobs]
+    for job, batch in zip(jobs, batches, strict=True):
+        job.send({"call": "batch", "requests": [case.request() for case in batch]})
+    command = daemon.ctl.start(*rolls.choice([["verify"], ["list"], ["why"]] * length(0, 6) + [["evict", "--all"]]))
+    with command, ThreadPoolExecutor() as threads:
+        bringing = threads.submit(bring_until_killed, daemon, rolls.sample(range(5), 2))
+        if kill_after is not None:
+            time.sleep(kill_after)
+            daemon.kill()
+        bringing.result()
+        assert process.finish(command, status=None).status in (0, 3)
+    answered = [
+        case.check(result, may_fail=kill_after is not None)
+        for job, batch in zip(jobs, batches, strict=True)
+        for case, result in zip(batch, job.receive()["results"], strict=True)
+    ]
+    return answered.count(True), answered.count(False)
+
+
+@pytest.mark.timeout(3600)
+def test_a_daemon_that_is_killed_at_any_moment_starts_again_and_serves_no_wrong_byte(start_daemon, start_job):
+    compiler, rolls = standin() if LONG else toolkit("12.4"), dice()
+    population = cases(compiler, length(6, 600))
+    daemon = start_daemon(compiler, flags=FLAGS)
+    jobs = [start_job(daemon) for _ in range(2)]
+
+    # Kills are spread over the time that the load takes, which follows the machine's own.
+    rounds, patience, totals = length(8, 1000), length(1, 0.1), [0, 0]
+    for _ in range(rounds):
+        answered, cut = put_under_load(daemon, jobs, population, rolls, rolls.uniform(0, patience))
+        patience *= 1.03 if cut else 0.8
+        totals = [totals[0] + answered, totals[1] + cut]
+        daemon.start()
+
+    put_under_load(daemon, jobs, population, rolls, None)
+    print(f"{rounds} kills: {totals[0]} requests were answered, and {totals[1]} cut off.")
+    daemon.ctl("verify", "--admin")
+    assert "damaged" not in daemon.log and "not stored" not in daemon.log
+    assert len(list(daemon.cache_dir.glob("toolkits/*"))) <= 2
