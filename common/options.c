@@ -51,10 +51,9 @@ static const struct spelling {
     {"--undefine-macro", "-U", GLUED_VALUE, OPTION_PLAIN},
 };
 
-/* NVRTC ignores blanks around an option and before its value. */
 static const char *skip_blanks(const char *text)
 {
-    return text + strspn(text, " \t");
+    return text + strspn(text, OPTION_BLANKS);
 }
 
 static bool matches(const char *word, const char *name, enum value_form form, const char **value)
@@ -87,7 +86,7 @@ static bool names_a_file(const char *arguments)
     static const char *const flags[] = {"--options-file", "-optf",  "--output-file", "-o",
                                         "--output",       "--list", "--xref"};
     for (const char *next = arguments; *next;) {
-        size_t length = strcspn(next, " \t,=\"'");
+        size_t length = strcspn(next, OPTION_BLANKS ",=\"'");
         for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
             if (*next == '@' || (length == strlen(flags[i]) && memcmp(next, flags[i], length) == 0))
                 return true;

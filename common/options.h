@@ -3,6 +3,9 @@
 
 #include "common/arena.h"
 
+/* NVRTC ignores these around an option. */
+#define OPTION_BLANKS " \t\r\n\v\f"
+
 enum option_role {
     OPTION_PLAIN,         /* Passed on, and part of the key. So is any option that the table lacks. */
     OPTION_INCLUDE_PATH,  /* Names a folder to read. */

@@ -24,7 +24,7 @@ static const char *move_to_root(struct recipe *recipe, enum root_kind kind, cons
 static const char *trim(struct arena *arena, const char *value)
 {
     size_t length = strlen(value);
-    while (length > 0 && strchr(" \t", value[length - 1]))
+    while (length > 0 && strchr(OPTION_BLANKS, value[length - 1]))
         length--;
     return value[length] ? arena_strndup(arena, value, length) : value;
 }

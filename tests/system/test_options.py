@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support.kernels import PLAIN, fresh_kernel
+from support.kernels import PLAIN, cubin_sm, fresh_kernel
 from support.oracle import direct_nvrtc
 from support.paths import write
 from support.toolkits import toolkit
@@ -67,3 +67,9 @@ def test_other_options_reach_the_compiler(job, options):
 def test_an_option_that_nvrtc_rejects_is_named_in_the_log(job):
     result = job.compile(fresh_kernel(), options=["--use-slow-math"])
     assert result.status == "compile" and "--use-slow-math" in result.log
+
+
+def test_line_ends_around_an_option_are_ignored_as_nvrtc_ignores_them(job):
+    write("inc/value.h", "")
+    result = job.compile(fresh_kernel(before="#include <value.h>"), options=["-Iinc\r\n", "\n-arch=sm_90"])
+    assert result.status == "ok" and cubin_sm(result.image) == 80
