@@ -39,7 +39,7 @@ static const struct spelling {
     {"--enable-cache-trace", "-enable-cache-trace", INLINE_VALUE, OPTION_USES_FILES},
     {"--jobserver", "-jobserver", NO_VALUE, OPTION_USES_FILES},
 
-    /* These keep their role only if the value names a file. */
+    /* For these the value decides the role. */
     {"--ptxas-options", "-Xptxas", VALUE, OPTION_SUBTOOL_FILE},
     {NULL, "-Xcudafe", VALUE, OPTION_SUBTOOL_FILE},
     {NULL, "-Xnvvm", VALUE, OPTION_SUBTOOL_FILE},
@@ -81,18 +81,29 @@ static const struct spelling *find_spelling(const char *word, const char **value
     return NULL;
 }
 
-static bool names_a_file(const char *arguments)
+static enum option_role role_of_subtool_arguments(const char *arguments)
 {
-    static const char *const flags[] = {"--options-file", "-optf",  "--output-file", "-o",
-                                        "--output",       "--list", "--xref"};
-    for (const char *next = arguments; *next;) {
+    static const struct {
+        const char *flag;
+        enum option_role role;
+    } flags[] = {
+        {"--options-file", OPTION_SUBTOOL_FILE}, {"-optf", OPTION_SUBTOOL_FILE},
+        {"--output-file", OPTION_SUBTOOL_FILE},  {"-o", OPTION_SUBTOOL_FILE},
+        {"--output", OPTION_SUBTOOL_FILE},       {"--list", OPTION_SUBTOOL_FILE},
+        {"--xref", OPTION_SUBTOOL_FILE},         {"--gpu-name", OPTION_SUBTOOL_ARCH},
+        {"-arch", OPTION_SUBTOOL_ARCH},
+    };
+    enum option_role role = OPTION_PLAIN;
+    for (const char *next = arguments; *next && role != OPTION_SUBTOOL_FILE;) {
         size_t length = strcspn(next, OPTION_BLANKS ",=\"'");
+        if (*next == '@')
+            role = OPTION_SUBTOOL_FILE;
         for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
-            if (*next == '@' || (length == strlen(flags[i]) && memcmp(next, flags[i], length) == 0))
-                return true;
+            if (length == strlen(flags[i].flag) && memcmp(next, flags[i].flag, length) == 0)
+                role = flags[i].role;
         next += length + (next[length] != '\0');
     }
-    return false;
+    return role;
 }
 
 bool options_next(const struct strings *words, size_t *index, struct option *option)
@@ -112,8 +123,8 @@ bool options_next(const struct strings *words, size_t *index, struct option *opt
             option->word_count = 2;
         }
     }
-    if (option->role == OPTION_SUBTOOL_FILE && !(option->value && names_a_file(option->value)))
-        option->role = OPTION_PLAIN;
+    if (option->role == OPTION_SUBTOOL_FILE)
+        option->role = role_of_subtool_arguments(option->value ? option->value : "");
     return true;
 }
 

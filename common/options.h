@@ -20,6 +20,7 @@ enum option_role {
     OPTION_AUTOMATIC_PCH, /* Only a wish for speed, which can be dropped. */
     OPTION_USES_FILES,    /* Writes files, or reads some that are not headers. */
     OPTION_SUBTOOL_FILE,  /* Hands a file to the assembler or another inner tool. */
+    OPTION_SUBTOOL_ARCH,  /* Tells an inner tool which GPU to make code for. */
 };
 
 struct option {

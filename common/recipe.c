@@ -63,6 +63,11 @@ static bool add_option(struct recipe *recipe, const struct code *planned, const 
     switch (option->role) {
     case OPTION_SUBTOOL_FILE:
         return refuse_option(option, "hands a file to a tool inside the compiler", "Spell the options out.", error);
+    case OPTION_SUBTOOL_ARCH:
+        if (planned)
+            return refuse_option(option, "would make code for another GPU than kcache has planned for",
+                                 "Leave it out, and name the GPU as the target, as in --arch sm_90.", error);
+        break;
     case OPTION_OTHER_OUTPUT:
         return refuse_option(option, "asks for output that is not cubin, PTX or LTO IR", use_nvrtc, error);
     case OPTION_USES_FILES:

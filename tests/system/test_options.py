@@ -73,3 +73,9 @@ def test_line_ends_around_an_option_are_ignored_as_nvrtc_ignores_them(job):
     write("inc/value.h", "")
     result = job.compile(fresh_kernel(before="#include <value.h>"), options=["-Iinc\r\n", "\n-arch=sm_90"])
     assert result.status == "ok" and cubin_sm(result.image) == 80
+
+
+@pytest.mark.parametrize("options", ["-Xptxas -arch=sm_86", "--ptxas-options=--gpu-name=sm_90"])
+def test_an_inner_tool_cannot_be_turned_to_another_gpu(job, options):
+    result = job.compile(fresh_kernel(), options=options.split())
+    assert result.status == "invalid" and "another GPU" in result.message and "--arch" in result.remedy
