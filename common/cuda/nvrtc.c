@@ -120,12 +120,26 @@ static bool collect(const struct nvrtc *nvrtc, void *handle, const struct progra
     return !product->arena.failed;
 }
 
+/* Whether the compiler says it, and not a line of the source, which the log indents, or a string in quotes. */
+static bool log_says(const char *log, const char *words)
+{
+    for (const char *found = log; (found = strcasestr(found, words)); found++) {
+        const char *line = found;
+        while (line > log && line[-1] != '\n' && line[-1] != '"')
+            line--;
+        if (*line != ' ' && (line == log || line[-1] == '\n'))
+            return true;
+    }
+    return false;
+}
+
 /* The front end reports a failed allocation as an error in the source. */
 static bool ran_out_of_memory(const struct product *product)
 {
+    const char *log = buf_text(&product->log);
     return product->result == NVRTC_ERROR_OUT_OF_MEMORY ||
-           (product->result != NVRTC_SUCCESS && (strcasestr(buf_text(&product->log), "error: out of memory") ||
-                                                 strcasestr(buf_text(&product->log), "Memory allocation failure")));
+           (product->result != NVRTC_SUCCESS &&
+            (log_says(log, "error: out of memory") || log_says(log, "Memory allocation failure")));
 }
 
 bool nvrtc_compile(const struct nvrtc *nvrtc, const struct program *program, struct product *product,
