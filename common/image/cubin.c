@@ -42,6 +42,11 @@ static bool compat_says_specific(struct bytes records)
     return false;
 }
 
+int cubin_only_toolkit(uint64_t abi, int sm)
+{
+    return abi == ABI_WITH_NOTES && sm < 100 ? VERSION(13, 0) : 0;
+}
+
 bool cubin_read_start(struct bytes start, struct code *code, struct error *error)
 {
     if (!BYTES_START_WITH(start, ELFMAG) || ELF_HEADER(start, e_machine) != EM_CUDA)

@@ -121,6 +121,21 @@ static void explain_old_driver(const struct failure *failure, const char *subjec
                             "beside it.");
 }
 
+static void explain_unlinked(const struct failure *failure, const char *subject, struct error *error)
+{
+    if (failure->ruling.code->kind == KCACHE_KIND_LTOIR)
+        error_append(error, "%s holds LTO IR, which is half-compiled input for a linker and cannot be loaded.",
+                     subject);
+    else if (*failure->unit->missing)
+        error_append(error, "%s calls the GPU function %s, which it does not contain.", subject,
+                     failure->unit->missing);
+    else
+        error_append(error,
+                     "%s was compiled with -rdc or -dc, and the build left out the step that links such GPU code. "
+                     "Expect \"undefined symbol: __cudaRegisterLinkedBinary\".",
+                     subject);
+}
+
 void explain_cause(const struct failure *failure, const char *subject, struct error *error)
 {
     switch (failure->ruling.outcome) {
@@ -143,8 +158,7 @@ void explain_cause(const struct failure *failure, const char *subject, struct er
         explain_old_driver(failure, subject, error);
         break;
     case OUTCOME_NEEDS_LINK:
-        error_append(error, "%s holds LTO IR, which is half-compiled input for a linker and cannot be loaded.",
-                     subject);
+        explain_unlinked(failure, subject, error);
         break;
     case OUTCOME_WRONG_GPU:
         explain_wrong_gpu(failure, subject, error);
@@ -221,6 +235,25 @@ static void suggest_other_code(const struct failure *failure, bool as_alternativ
         error_remedy(error, ", or start the program with `kcachectl run --fix -- COMMAND`.");
 }
 
+static void suggest_link(const struct failure *failure, struct error *error)
+{
+    struct label arch = arch_label(failure->target->gpu, KCACHE_KIND_CUBIN);
+    if (failure->ruling.code->kind == KCACHE_KIND_LTOIR)
+        error_remedy(error, "Link it first, with `nvcc -dlto -arch=%s` or nvJitLink, and check the result.", arch.text);
+    else if (*failure->unit->missing)
+        error_remedy(error,
+                     "Link it with the code that defines that function, using `nvcc -dlink -cubin -arch=%s` or "
+                     "nvJitLink, and check the result.",
+                     arch.text);
+    else
+        error_remedy(error,
+                     "Rebuild it without -rdc and -dc, or with that step:\n"
+                     "  PyTorch extension: CUDAExtension(..., dlink=True)\n"
+                     "  CMake: -DCMAKE_CUDA_RESOLVE_DEVICE_SYMBOLS=ON\n"
+                     "  nvcc: link with `nvcc -shared -arch=%s`, not with gcc or ld",
+                     arch.text);
+}
+
 void explain_remedy(const struct failure *failure, struct error *error)
 {
     switch (failure->ruling.outcome) {
@@ -242,8 +275,7 @@ void explain_remedy(const struct failure *failure, struct error *error)
             suggest_other_code(failure, true, error);
         break;
     case OUTCOME_NEEDS_LINK:
-        error_remedy(error, "Link it first, with `nvcc -dlto -arch=%s` or nvJitLink, and check the result.",
-                     arch_label(failure->target->gpu, KCACHE_KIND_CUBIN).text);
+        suggest_link(failure, error);
         break;
     case OUTCOME_WRONG_GPU:
         suggest_other_code(failure, false, error);

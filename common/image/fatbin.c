@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/image/cubin.h"
+#include "common/image/imports.h"
 #include "common/image/ptx.h"
 
 struct fatbin_header {
@@ -19,8 +20,8 @@ struct entry_header {
     uint64_t padded_size;
     uint32_t compressed_size;
     uint32_t options_offset;
-    uint16_t ptx_minor;
-    uint16_t ptx_major;
+    uint16_t code_minor; /* For PTX its version, and for a cubin its ELF ABI. */
+    uint16_t code_major;
     uint32_t sm;
     uint64_t name;
     uint64_t flags;
@@ -44,6 +45,9 @@ enum {
 
 /* An entry gives its compressed size in 32 bits, and no GPU program has come near that even unpacked. */
 #define LARGEST_CODE UINT32_MAX
+
+/* The NUL that ends PTX, and what aligns the next entry, take no more than this. */
+#define MOST_PADDING 32
 
 struct content {
     struct bytes bytes;
@@ -75,8 +79,16 @@ static bool describe_entry(struct bytes header, struct code *code, struct error 
     if (flags & (FLAG_SPECIFIC | FLAG_FAMILY))
         code->arch.suffix = flags & FLAG_SPECIFIC ? 'a' : 'f';
     if (code->kind == KCACHE_KIND_PTX)
-        code->ptx = VERSION((int)ENTRY(header, ptx_major), (int)ENTRY(header, ptx_minor));
+        code->ptx = VERSION((int)ENTRY(header, code_major), (int)ENTRY(header, code_minor));
+    if (code->kind == KCACHE_KIND_CUBIN)
+        code->toolkit = cubin_only_toolkit(ENTRY(header, code_minor), code->arch.sm);
     return true;
+}
+
+/* As a download leaves one that reserved its room and then broke off. */
+static bool has_hole(struct bytes ptx)
+{
+    return ptx.size > MOST_PADDING && memchr(ptx.data, '\0', ptx.size - MOST_PADDING);
 }
 
 /* Only the code itself names its toolkit. It must also bear out what its entry says. */
@@ -84,6 +96,8 @@ static bool read_content(struct content content, struct code *code, struct error
 {
     if (!content.is_whole && content.bytes.size == 0)
         return true;
+    if (code->kind == KCACHE_KIND_PTX && has_hole(content.bytes))
+        return damaged("a part of its PTX has been replaced by zeros", error);
     struct code inner;
     bool read = code->kind == KCACHE_KIND_PTX ? ptx_read_start(content.bytes, &inner, error)
                 : content.is_whole            ? cubin_read(content.bytes, &inner, error)
@@ -145,6 +159,8 @@ static bool take_entry(struct bytes *entries, struct unpacker *unpacker, struct 
         !read_content(content, code, error))
         return false;
     unit->is_hollow = unit->is_hollow && is_hollow(content, code->kind);
+    if (content.is_whole && content.bytes.size)
+        imports_note(unit, content.bytes, code->kind);
     return true;
 }
 

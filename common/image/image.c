@@ -2,6 +2,7 @@
 
 #include "common/image/cubin.h"
 #include "common/image/elf.h"
+#include "common/image/imports.h"
 #include "common/image/ptx.h"
 
 #define MAGIC_SIZE 4
@@ -34,9 +35,11 @@ bool image_take(struct bytes *rest, struct unpacker *unpacker, struct unit *unit
     *unit = (struct unit){.codes = unit->codes, .count = 1};
     switch (format) {
     case IMAGE_CUBIN:
-        return cubin_read(image, unit->codes, error);
     case IMAGE_PTX:
-        return ptx_read(image, unit->codes, error);
+        if (!(format == IMAGE_PTX ? ptx_read : cubin_read)(image, unit->codes, error))
+            return false;
+        imports_note(unit, image, unit->codes[0].kind);
+        return true;
     case IMAGE_LTOIR:
         unit->codes[0] = (struct code){.kind = KCACHE_KIND_LTOIR};
         return true;

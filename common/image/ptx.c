@@ -172,7 +172,7 @@ static bool ends_with_line(struct bytes token)
 static bool check_body(struct bytes text, struct error *error)
 {
     size_t depth = 0, statements = 0;
-    bool open = false;
+    bool open = false, is_import = false;
     for (struct bytes token; (token = take_token(&text)).size;) {
         if (depth == 0 && !open && ends_with_line(token)) {
             text = after(text, "\n");
@@ -180,10 +180,12 @@ static bool check_body(struct bytes text, struct error *error)
         }
         if (token_is(token, "}") && depth == 0)
             return error_set(error, KCACHE_ERROR_INVALID, "It is damaged: its PTX closes a brace that is not open.");
+        if (!open)
+            is_import = token_is(token, ".extern");
         depth += token_is(token, "{");
         depth -= token_is(token, "}");
         open = depth > 0 || !(token_is(token, "}") || token_is(token, ";"));
-        statements += !open;
+        statements += !open && !is_import;
     }
     if (open)
         return error_set(error, KCACHE_ERROR_INVALID, "It is truncated: its PTX ends in the middle of a definition.");
@@ -209,4 +211,27 @@ bool ptx_is_hollow(struct bytes ptx)
     while (ends_with_line(token = take_token(&ptx)))
         ptx = after(ptx, "\n");
     return token.size == 0 || token.data[0] == '\0';
+}
+
+struct bytes ptx_take_import(struct bytes *text)
+{
+    while ((*text = after(*text, "\n.extern")).size) {
+        if (!token_is(take_token(text), ".func"))
+            continue;
+        if (BYTES_START_WITH(skip_comments(*text), "("))
+            *text = after(*text, ")");
+        return take_token(text);
+    }
+    return (struct bytes){0};
+}
+
+bool ptx_mentions(struct bytes text, struct bytes name)
+{
+    for (const uint8_t *found; text.size && (found = memmem(text.data, text.size, name.data, name.size));) {
+        bool starts_word = found == text.data || !is_in_word(found[-1]);
+        text = bytes_from(text, (size_t)(found - text.data) + name.size);
+        if (starts_word && !(text.size && is_in_word(text.data[0])))
+            return true;
+    }
+    return false;
 }

@@ -15,3 +15,9 @@ bool ptx_read(struct bytes ptx, struct code *code, struct error *error);
 
 /* Whether nothing follows the header. */
 bool ptx_is_hollow(struct bytes ptx);
+
+/* The name of the next function that is declared .extern, past which `text` is moved. Empty if there is none. */
+struct bytes ptx_take_import(struct bytes *text);
+
+/* Whether the text has that name as a whole word. */
+bool ptx_mentions(struct bytes text, struct bytes name);

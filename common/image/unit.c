@@ -43,7 +43,7 @@ static struct ruling rule_on(const struct code *code, const struct target *targe
     return (struct ruling){compat_judge(code, target) == VERDICT_LOADS ? if_it_loads : OUTCOME_DRIVER_TOO_OLD, code};
 }
 
-struct ruling unit_judge(const struct unit *unit, const struct target *target, struct jit_policy policy)
+static struct ruling judge_code(const struct unit *unit, const struct target *target, struct jit_policy policy)
 {
     const struct code *cubin = pick(unit, KCACHE_KIND_CUBIN, target->gpu.sm);
     const struct code *ptx = pick(unit, KCACHE_KIND_PTX, target->gpu.sm);
@@ -58,6 +58,14 @@ struct ruling unit_judge(const struct unit *unit, const struct target *target, s
 
     const struct code *ltoir = ptx ? NULL : pick(unit, KCACHE_KIND_LTOIR, target->gpu.sm);
     return ltoir ? (struct ruling){OUTCOME_NEEDS_LINK, ltoir} : ruling;
+}
+
+struct ruling unit_judge(const struct unit *unit, const struct target *target, struct jit_policy policy)
+{
+    struct ruling ruling = judge_code(unit, target, policy);
+    if (unit->is_unlinked && ruling.outcome < OUTCOME_NEEDS_LINK)
+        ruling.outcome = OUTCOME_NEEDS_LINK;
+    return ruling;
 }
 
 int code_compare(const struct code *a, const struct code *b)

@@ -12,7 +12,9 @@ struct unit {
     struct code *codes; /* The kind is KCACHE_KIND_AUTO for one that kcache does not know. */
     size_t count;
     bool is_fatbin;
-    bool is_hollow; /* A fatbin that is known to define no kernel and no variable. */
+    bool is_hollow;   /* A fatbin that is known to define no kernel and no variable. */
+    bool is_unlinked; /* It was compiled with -rdc, and cannot do without the link that was left out. */
+    char missing[96]; /* A function that it lacks for that reason, if one is known. */
 };
 
 /* What the environment tells the driver about compiling PTX. */

@@ -51,7 +51,7 @@ def _assemble(content, section, *flags):
     folder = new_folder()
     write(folder / "content", content)
     stack = '.section .note.GNU-stack,"",%progbits'
-    write(folder / "a.s", f'.section {section},"a"\n.balign 8\n.incbin "content"\n{stack}\n')
+    write(folder / "a.s", f'.section {section},"a"\n.balign 8\n.globl code\ncode: .incbin "content"\n{stack}\n')
     subprocess.run(["cc", "-nostdlib", *flags, "a.s", "-o", "a.out"], cwd=folder, check=True)
     return (folder / "a.out").read_bytes()
 
@@ -66,14 +66,18 @@ def library(*fatbins, section=".nv_fatbin"):
 
 
 def relocatable_library(plain, linked, inputs):
-    """As nvcc -rdc links it: `linked` is the fatbin that was made from `inputs`, and `plain` is another unit's."""
+    """As nvcc -rdc links it: `linked` is the fatbin that was made from `inputs`, and `plain` is another unit's.
+
+    With `linked` empty, as gcc links it.
+    """
     folder = new_folder()
     for name, content in {"plain": plain, "linked": linked, "inputs": inputs}.items():
         write(folder / name, content)
-    source = """
+    source = f"""
         .section .nv_fatbin,"a"; plain: .incbin "plain"; linked: .incbin "linked"
         .section __nv_relfatbin,"a"; .incbin "inputs"
-        .section .nvFatBinSegment,"aw"; .long 0x466243b1, 1; .quad plain, 0; .long 0x466243b1, 2; .quad linked, 0
+        .section .nvFatBinSegment,"aw"; .long 0x466243b1, 1; .quad plain, 0
+        {".long 0x466243b1, 2; .quad linked, 0" if linked else ""}
         .section .note.GNU-stack,"",%progbits
     """
     small = "-Wl,-z,noseparate-code,-z,norelro"
@@ -86,11 +90,11 @@ def without_sections(elf):
     return elf[:40] + bytes(8) + elf[48:58] + bytes(6) + elf[64:]
 
 
-def static_archive(members):
+def static_archive(members, indexed=False):
     folder = new_folder()
     for name, content in members.items():
         write(folder / name, content)
-    subprocess.run(["ar", "rcS", "lib.a", *members], cwd=folder, check=True)
+    subprocess.run(["ar", "rcs" if indexed else "rcS", "lib.a", *members], cwd=folder, check=True)
     return (folder / "lib.a").read_bytes()
 
 

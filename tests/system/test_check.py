@@ -47,7 +47,13 @@ def test_the_target_defaults_to_the_hosts_without_starting_cuda(tmp_path):
 def test_what_it_cannot_see_it_says():
     assert "NUL" in check(sample("nvrtc13.0-compute_90.ptx").rstrip(b"\0"), arch="9.0")["notes"]
     assert "NUL" not in check(sample("nvrtc13.0-compute_90.ptx").rstrip(b"\0") + b"\0", arch="9.0")["notes"]
-    assert "compressed" in check(sample("nvcc13.0-sm90-speed.fatbin"), arch="9.0", driver="12.4")["notes"]
+    unknown = images.fatbin_of(images.entry(images.CUBIN, 90, b"packed", images.LZ4, unpacked_size=4096))
+    assert "compressed" in check(unknown, arch="9.0", driver="12.4")["notes"]
+
+
+def test_compressed_machine_code_of_cuda_13_is_known_by_its_label():
+    result = check(sample("nvcc13.0-sm90-speed.fatbin"), arch="9.0", driver="12.4")
+    assert "too new for a driver for CUDA 12.4" in result["message"]
 
 
 def test_a_truncated_image_is_invalid():

@@ -130,6 +130,44 @@ def test_relocatable_code_stands_in_for_the_unit_linked_from_it_and_for_no_other
     assert verdict(content[:pointer] + bytes(8) + content[pointer + 8 :], "9.0")["runs"]
 
 
+def test_relocatable_code_that_the_link_left_out_fails_its_library(verdict):
+    old, new = fatbin("nvrtc13.0-sm_80.cubin"), fatbin("nvrtc13.0-sm_90.cubin")
+    ruling = verdict(images.relocatable_library(plain=new, linked=new, inputs=new + old), "9.0")
+    assert "linked into it holds machine code for 8.0 (sm_80) only" in ruling["cause"]
+
+    nothing = direct_nvrtc(toolkit("12.4"), "", "-arch=sm_75").cubin
+    hollow = images.fatbin_of(images.entry(images.CUBIN, 75, nothing))
+    assert not verdict(images.relocatable_library(plain=new, linked=hollow, inputs=old), "9.0")["runs"]
+    assert verdict(images.relocatable_library(plain=new, linked=hollow, inputs=new), "9.0")["runs"]
+
+
+def test_a_library_whose_relocatable_code_was_never_linked_does_not_run(verdict):
+    code = fatbin("nvrtc13.0-sm_90.cubin")
+    ruling = verdict(images.relocatable_library(plain=code, linked=b"", inputs=code), "9.0")
+    assert ruling["outcome"] == "needs-link"
+    assert "undefined symbol: __cudaRegisterLinkedBinary" in ruling["cause"]
+
+
+@pytest.mark.parametrize("kind", ["cubin", "ptx"])
+def test_an_image_that_calls_a_function_of_another_file_has_to_be_linked_first(verdict, kind):
+    def build(call):
+        source = f"extern __device__ int helper(int); __global__ void k(int *out) {{ {call}; }}"
+        return getattr(direct_nvrtc(toolkit("12.4"), source, "-arch=sm_80", "-rdc=true"), kind)
+
+    image = build("*out = helper(1)")
+    bundle = images.fatbin_of(images.entry(images.CUBIN if kind == "cubin" else images.PTX, 80, image))
+    for content in (image, bundle):
+        assert "calls the GPU function _Z6helperi" in verdict(content, "8.0")["cause"]
+    assert verdict(images.host_object(bundle, section="__nv_relfatbin"), "8.0")["runs"]
+    assert verdict(build('printf("%p", malloc(*out)); free(out); assert(*out)'), "8.0")["runs"]
+
+
+def test_a_function_that_ptx_declares_and_never_calls_does_no_harm(verdict):
+    ptx = sample("nvrtc13.0-compute_90.ptx").replace(b"\n.visible", b"\n.extern .func fil();\n.visible")
+    assert b".extern" in ptx
+    assert verdict(ptx, "9.0")["runs"]
+
+
 def test_units_that_fail_for_different_causes_tell_of_both(verdict):
     cause = verdict(library(fatbin("nvrtc13.0-sm_90.cubin"), fatbin("nvrtc12.9-sm_80.cubin")), "9.0", "12.4")["cause"]
     assert "8.0 (sm_80) only" in cause

@@ -66,7 +66,7 @@ static bool read_images(struct scan *scan, struct bytes content, struct holding 
         return library_read_fatbins(scan, content, holding, error);
     struct code code;
     struct unit unit = {.codes = &code};
-    return image_take(&content, NULL, &unit, error) && holding_add(holding, &unit, ROLE_PLAIN, error);
+    return image_take(&content, NULL, &unit, error) && holding_add(holding, &unit, ROLE_ALONE, error);
 }
 
 static bool digest_matches(const struct nettle_hash *hash, struct bytes hex, struct bytes image)

@@ -5,7 +5,8 @@
 
 static bool is_alike(const struct unit *a, const struct unit *b)
 {
-    if (a->count != b->count || a->is_fatbin != b->is_fatbin || a->is_hollow != b->is_hollow)
+    if (a->count != b->count || a->is_fatbin != b->is_fatbin || a->is_hollow != b->is_hollow ||
+        a->is_unlinked != b->is_unlinked)
         return false;
     for (size_t i = 0; i < a->count; i++)
         if (code_compare(&a->codes[i], &b->codes[i]) != 0)
@@ -39,6 +40,14 @@ bool holding_add(struct holding *holding, const struct unit *unit, enum role rol
     (*link)->count++;
     holding->units += role != ROLE_INPUT && !unit->is_hollow;
     return true;
+}
+
+bool holding_has_linked_code(const struct holding *holding)
+{
+    for (const struct shape *shape = holding->shapes; shape; shape = shape->next)
+        if (shape->is_linked && !shape->unit.is_hollow)
+            return true;
+    return false;
 }
 
 void holding_add_carried(struct holding *holding, const struct unit *unit)
@@ -89,43 +98,58 @@ static bool is_worse(struct ruling ruling, size_t count, const struct judgement 
     return count > judgement->like_worst;
 }
 
-/* How the relocatable code fares if the driver has to link it: as its worst part does. */
-static struct ruling judge_inputs(const struct holding *holding, const struct target *target, struct jit_policy policy)
+static struct failure judge_unit(const struct holding *holding, const struct shape *shape, const struct target *target,
+                                 struct jit_policy policy)
 {
-    struct ruling worst = {OUTCOME_WRONG_GPU, NULL};
+    return (struct failure){&shape->unit, unit_judge(&shape->unit, target, policy), target, holding->maker};
+}
+
+/* How the relocatable code fares if the driver has to link it: as its worst part does. With no unit if there is none.
+ */
+static struct failure judge_inputs(const struct holding *holding, const struct target *target, struct jit_policy policy)
+{
+    struct failure worst = {0};
     for (const struct shape *shape = holding->inputs; shape; shape = shape->next) {
-        struct ruling ruling = unit_judge(&shape->unit, target, policy);
-        if (shape == holding->inputs || ruling.outcome > worst.outcome ||
-            (ruling.outcome == worst.outcome && least_driver_of(ruling) > least_driver_of(worst)))
-            worst = ruling;
+        struct failure input = judge_unit(holding, shape, target, policy);
+        enum outcome outcome = input.ruling.outcome;
+        if (!worst.unit || outcome > worst.ruling.outcome ||
+            (outcome == worst.ruling.outcome && least_driver_of(input.ruling) > least_driver_of(worst.ruling)))
+            worst = input;
     }
     return worst;
 }
 
-static struct ruling judge_shape(const struct shape *shape, struct ruling relinked, const struct target *target,
-                                 struct jit_policy policy)
+static struct failure judge_linked(struct failure linked, struct failure input)
 {
-    struct ruling ruling = unit_judge(&shape->unit, target, policy);
-    bool has_no_code = ruling.outcome == OUTCOME_WRONG_GPU || ruling.outcome == OUTCOME_JIT_FORCED;
-    bool helps = relinked.outcome < ruling.outcome && relinked.outcome != OUTCOME_NEEDS_LINK;
-    return shape->is_linked && has_no_code && helps ? relinked : ruling;
+    /* nvcc's linker only warns of an input with no code for the GPU, and leaves its kernels out. */
+    enum outcome outcome = linked.ruling.outcome;
+    if (outcome_runs(outcome) && input.ruling.outcome == OUTCOME_WRONG_GPU)
+        return input;
+    bool has_no_code = outcome == OUTCOME_WRONG_GPU || outcome == OUTCOME_JIT_FORCED;
+    if (has_no_code && input.ruling.outcome < outcome && input.ruling.outcome != OUTCOME_NEEDS_LINK)
+        linked.ruling = input.ruling;
+    return linked;
 }
 
 struct judgement holding_judge(const struct holding *holding, const struct target *target, struct jit_policy policy)
 {
     struct judgement judgement = {0};
-    struct ruling relinked = judge_inputs(holding, target, policy);
+    struct failure input = judge_inputs(holding, target, policy);
     for (const struct shape *shape = holding->shapes; shape; shape = shape->next) {
         if (shape->unit.is_hollow)
             continue;
-        struct ruling ruling = judge_shape(shape, relinked, target, policy);
+        struct failure verdict = judge_unit(holding, shape, target, policy);
+        if (shape->is_linked && input.unit)
+            verdict = judge_linked(verdict, input);
+        struct ruling ruling = verdict.ruling;
         judgement.failing += outcome_runs(ruling.outcome) ? 0 : shape->count;
         judgement.too_new += ruling.outcome == OUTCOME_DRIVER_TOO_OLD ? shape->count : 0;
         judgement.jit += ruling.outcome == OUTCOME_JIT ? shape->count : 0;
         if (least_driver_of(ruling) > judgement.least_driver)
             judgement.least_driver = least_driver_of(ruling);
         if (!judgement.like_worst || is_worse(ruling, shape->count, &judgement)) {
-            judgement.worst = (struct failure){&shape->unit, ruling, target, holding->maker};
+            judgement.worst = verdict;
+            judgement.left_out = verdict.unit != &shape->unit;
             judgement.like_worst = shape->count;
         }
     }
@@ -138,6 +162,8 @@ struct judgement holding_judge(const struct holding *holding, const struct targe
 
 static const char *subject_of(const struct holding *holding, const struct judgement *judgement)
 {
+    if (judgement->left_out)
+        return "One of the source files that were linked into it";
     if (holding->units == 1)
         return "It";
     if (judgement->failing == 1)

@@ -39,17 +39,22 @@ struct judgement {
     size_t too_new;       /* Units that fail for the driver's age. */
     size_t jit;           /* Units that run once the driver has compiled their PTX. */
     bool by_design;       /* It is one of NVIDIA's libraries, and has other parts for this GPU than those that fail. */
+    bool left_out;        /* The worst unit was linked without one of its inputs, which `worst` then describes. */
     int least_driver;     /* For all units that have code for the GPU. */
 };
 
 enum role {
-    ROLE_PLAIN,
-    ROLE_LINKED,
-    ROLE_INPUT,
+    ROLE_ALONE,    /* In a file of its own. */
+    ROLE_PLAIN,    /* In the host's code, and none of the below. */
+    ROLE_LINKED,   /* Made by linking relocatable code. */
+    ROLE_INPUT,    /* Relocatable code that such a unit was made from. */
+    ROLE_UNLINKED, /* Relocatable code in a library that never linked it. */
 };
 
 /* Copies the unit. One with no code is left out, since it has no kernel that could fail. */
 bool holding_add(struct holding *holding, const struct unit *unit, enum role role, struct error *error);
+
+bool holding_has_linked_code(const struct holding *holding);
 
 void holding_add_carried(struct holding *holding, const struct unit *unit);
 

@@ -28,25 +28,28 @@ static bool take_fatbin(struct scan *scan, struct bytes *rest, enum role role, s
      * nvcc adds a hollow unit for its default GPU whenever it links, and one for each source with host code alone.
      * Nothing ever asks for those, whereas a fatbin in a file of its own is there to be loaded.
      */
-    if (streq(holding->format, "fatbin"))
+    if (role == ROLE_ALONE)
         unit.is_hollow = false;
+
+    /* Within the host's code, what one unit lacks another may define. */
+    if (role != ROLE_ALONE) {
+        unit.is_unlinked = role == ROLE_UNLINKED;
+        *unit.missing = '\0';
+    }
     return holding_add(holding, &unit, role, error);
 }
 
 bool library_read_fatbins(struct scan *scan, struct bytes row, struct holding *holding, struct error *error)
 {
     while (row.size)
-        if (!take_fatbin(scan, &row, ROLE_PLAIN, holding, error))
+        if (!take_fatbin(scan, &row, ROLE_ALONE, holding, error))
             return false;
     return true;
 }
 
-static bool read_sections(struct scan *scan, const struct elf *elf, const char *name, enum role role,
-                          struct holding *holding, struct error *error)
+static bool read_sections(struct scan *scan, const struct elf *elf, const struct registry *registry, const char *name,
+                          enum role role, struct holding *holding, struct error *error)
 {
-    struct registry registry;
-    struct elf_section linked = elf_section_named(elf, LINKED_SECTION);
-    registry_read(&registry, elf, &linked);
     for (size_t i = 0; i < elf->section_count; i++) {
         struct elf_section section = elf_section(elf, i);
         if (!streq(section.name, name))
@@ -54,8 +57,7 @@ static bool read_sections(struct scan *scan, const struct elf *elf, const char *
         if (!section.complete)
             return error_set(error, KCACHE_ERROR_INVALID, "It is truncated: it ends before its GPU code does.");
         for (struct bytes rest = section.content; rest.size;)
-            if (!take_fatbin(scan, &rest, registry_is_linked(&registry, rest.data) ? ROLE_LINKED : role, holding,
-                             error))
+            if (!take_fatbin(scan, &rest, registry_is_linked(registry, rest.data) ? ROLE_LINKED : role, holding, error))
                 return false;
     }
     return true;
@@ -117,6 +119,17 @@ static const char *format_of(const struct elf *elf)
     return type == ET_REL ? "object" : type == ET_EXEC || elf_find(elf, ".interp").size ? "program" : "library";
 }
 
+static enum role role_of_relocatable(const struct elf *elf, const struct registry *registry,
+                                     const struct holding *holding)
+{
+    if (ELF_HEADER(elf->file, e_type) == ET_REL)
+        return ROLE_PLAIN;
+    if (registry->is_present && registry->count == 0)
+        return ROLE_UNLINKED;
+    /* A link for another GPU than the code was compiled for comes out hollow, and leaves all to the driver. */
+    return holding_has_linked_code(holding) ? ROLE_INPUT : ROLE_PLAIN;
+}
+
 bool library_read(struct scan *scan, struct bytes file, struct holding *holding, struct error *error)
 {
     /* CUDA runs on 64-bit little-endian hosts only. */
@@ -133,11 +146,10 @@ bool library_read(struct scan *scan, struct bytes file, struct holding *holding,
 
     search_data(scan, &elf, holding);
 
-    size_t before = holding->units;
-    if (!read_sections(scan, &elf, LINKED_SECTION, ROLE_PLAIN, holding, error))
-        return false;
-
-    /* A link for another GPU than the code was compiled for comes out hollow, and leaves all to the driver. */
-    bool is_linked = ELF_HEADER(file, e_type) != ET_REL && holding->units > before;
-    return read_sections(scan, &elf, RELOCATABLE_SECTION, is_linked ? ROLE_INPUT : ROLE_PLAIN, holding, error);
+    struct registry registry;
+    struct elf_section linked = elf_section_named(&elf, LINKED_SECTION);
+    registry_read(&registry, &elf, &linked);
+    return read_sections(scan, &elf, &registry, LINKED_SECTION, ROLE_PLAIN, holding, error) &&
+           read_sections(scan, &elf, &registry, RELOCATABLE_SECTION, role_of_relocatable(&elf, &registry, holding),
+                         holding, error);
 }

@@ -23,9 +23,10 @@ void registry_read(struct registry *registry, const struct elf *elf, const struc
 {
     struct elf_section records = elf_section_named(elf, ".nvFatBinSegment");
     struct bytes relocations = elf_find(elf, ".rela.dyn");
+    registry->is_present = records.content.size > 0;
     registry->count = 0;
     for (size_t at = 0; at < records.content.size && registry->count < REGISTRY_MAX_LINKS;
-         at += sizeof(struct record)) {
+         at += _Alignof(struct record)) {
         struct bytes record = bytes_from(records.content, at);
         if (BYTES_FIELD(record, struct record, magic) != RECORD_MAGIC ||
             BYTES_FIELD(record, struct record, version) != RECORD_OF_LINK)

@@ -9,6 +9,7 @@
 #define REGISTRY_MAX_LINKS 256
 
 struct registry {
+    bool is_present;
     size_t count;
     const uint8_t *linked[REGISTRY_MAX_LINKS]; /* Where each of those starts. */
 };
