@@ -54,6 +54,13 @@ def test_a_truncated_file_is_never_a_yes(kcachectl, kind):
         assert too_short_to_tell or (file["runs"] is False and file["error"]["remedy"]), file
 
 
+def test_a_static_archive_cut_between_two_members_is_truncated(kcachectl):
+    whole = images.static_archive(dict.fromkeys(["a.o", "b.o"], images.host_object(LZ4_FATBIN)), indexed=True)
+    assert kcachectl.json("inspect", write("whole", whole), *H100)["runs"]
+    cut = write("cut", whole[: whole.index(b"b.o/")])
+    assert "It is truncated" in kcachectl.json("inspect", cut, *H100, status=2).advice
+
+
 def patched(content, offset, layout, value):
     changed = bytearray(content)
     struct.pack_into(layout, changed, offset, value)
@@ -78,6 +85,8 @@ DAMAGED = {
     "compressed with gzip": lambda: gzip.compress(CUBIN),
     "thin archive": lambda: b"!<thin>\n",
     "It is empty": lambda: b"",
+    "replaced by zeros": lambda: images.fatbin_of(images.entry(images.PTX, 90, PTX))[:-200] + bytes(200),
+    "ends before the first kernel": lambda: PTX[: PTX.index(b".visible")] + b".extern .func free(.param .b64 p);\n",
 }
 
 
@@ -182,6 +191,32 @@ def test_a_file_that_is_empty_where_its_name_promises_code_is_reported(kcachectl
     write("folder/a.whl", images.wheel({name: b"", "a.sort": b""}))
     files = by_path(kcachectl.json("inspect", "folder", status=2))
     assert files.keys() == {f"folder/{name}", f"folder/a.whl({name})"}
+
+
+LEFTOVERS = {
+    "nothing but zeros": bytes(300_000),
+    "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
+    "web page": b"<!DOCTYPE html><title>404</title>",
+}
+
+
+@pytest.mark.parametrize("words", LEFTOVERS)
+def test_what_a_failed_copy_left_in_a_librarys_place_is_reported(kcachectl, words):
+    write("folder/good.so", library(LZ4_FATBIN))
+    for name in ("a.so.1", "b.whl", "data"):
+        write(f"folder/{name}", LEFTOVERS[words])
+    write("folder/c.whl", images.wheel({"a.so": LEFTOVERS[words]}))
+    files = by_path(kcachectl.json("inspect", "folder", *H100, status=2))
+    bad = {path for path, file in files.items() if words in str(file.get("error"))}
+    assert bad == {"folder/a.so.1", "folder/b.whl", "folder/c.whl(a.so)"}
+
+
+def test_what_only_bears_the_name_of_code_is_no_damage(kcachectl):
+    write("folder/a.cubin", CUBIN)
+    write("folder/._a.cubin", b"\0\5\x16\7\0\2\0\0Mac OS X")
+    write("folder/libc.so", "GROUP ( libc.so.6 )")
+    write("folder/mac.whl", images.wheel({"a.so": b"\xcf\xfa\xed\xfe" + bytes(300_000)}))
+    assert by_path(kcachectl.json("inspect", "folder", *H100)).keys() == {"folder/a.cubin"}
 
 
 def test_what_cannot_be_opened_is_named(kcachectl):

@@ -78,21 +78,19 @@ static bool spool(struct reader *reader, struct bytes piece, struct mapping *map
     return mapping_open(mapping, fd, size, error);
 }
 
-/* Leaves `content` empty for a large member that cannot hold GPU code. */
+/* Of a large member that cannot hold GPU code, `content` is only the start. */
 static bool read_member(struct reader *reader, struct archive_entry *entry, const char *path, struct mapping *mapping,
                         struct bytes *content, struct error *error)
 {
     if (!read_piece(reader, content, error))
         return false;
-    if (content->size < PIECE_SIZE)
+    if (content->size < PIECE_SIZE || !(archive_detect(*content) || content_may_hold_code(path, *content)))
         return true;
-    if (archive_detect(*content) || content_may_hold_code(path, *content)) {
-        uint64_t claimed = (uint64_t)archive_entry_size(entry);
-        if (claimed >= reader->scan->inflater.allowance)
-            return inflater_charge(&reader->scan->inflater, claimed, error);
-        if (!spool(reader, *content, mapping, error))
-            return false;
-    }
+    uint64_t claimed = (uint64_t)archive_entry_size(entry);
+    if (claimed >= reader->scan->inflater.allowance)
+        return inflater_charge(&reader->scan->inflater, claimed, error);
+    if (!spool(reader, *content, mapping, error))
+        return false;
     *content = mapping->bytes;
     return true;
 }
@@ -119,8 +117,31 @@ static bool scan_member(struct reader *reader, struct archive_entry *entry, stru
     return read || error->code == KCACHE_ERROR_INVALID;
 }
 
+static uint64_t big_endian(struct bytes bytes, uint64_t offset, size_t width)
+{
+    return __builtin_bswap64(bytes_number(bytes, offset, width)) >> (64 - 8 * width);
+}
+
+/*
+ * A static archive has no end mark. One that was cut between two members shows only by its index of symbols: a count,
+ * then the offset of each one's member.
+ */
+static bool check_index(struct bytes content, struct error *error)
+{
+    struct bytes name = bytes_from(content, SARMAG), index = bytes_from(name, sizeof(struct ar_hdr));
+    size_t width = BYTES_START_WITH(name, "/ ") ? 4 : BYTES_START_WITH(name, "/SYM64/") ? 8 : 0;
+    uint64_t count = width ? big_endian(index, 0, width) : 0;
+    for (uint64_t i = 1; i <= count && bytes_hold(index, i * width, width); i++)
+        if (big_endian(index, i * width, width) >= content.size)
+            return error_set(error, KCACHE_ERROR_INVALID, "It is truncated: it ends before a member that it lists.");
+    return true;
+}
+
 static bool scan_members(struct reader *reader, struct bytes content, struct error *error)
 {
+    if (!reader->is_zip && !check_index(content, error))
+        return false;
+
     /* Read as a stream, a zip file that was cut short between two members would pass for whole. */
     if (reader->is_zip)
         archive_read_support_format_zip_seekable(reader->archive);

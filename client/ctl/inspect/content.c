@@ -16,12 +16,13 @@
 
 /* Names never tell what a file is. They only tell that one which is nothing should have been something. */
 #define IMAGE_NAMES "*.@(cubin|fatbin|ptx)?([)])"
-#define LIBRARY_NAMES "*.so*(.+([0-9]))?([)])"
+#define LIBRARY_NAMES "*.@(so*(.+([0-9]))|whl)?([)])"
 #define KEOPS_NAMES "@(cubin|ptx)_*"
 
+/* Beside each file that it copies or packs, macOS leaves one of its own, with "._" before the same name. */
 static bool is_named(const char *path, const char *pattern)
 {
-    return fnmatch(pattern, path_base(path), FNM_EXTMATCH) == 0;
+    return !skip_prefix(path_base(path), "._") && fnmatch(pattern, path_base(path), FNM_EXTMATCH) == 0;
 }
 
 static bool is_image(struct bytes start)
@@ -149,6 +150,27 @@ static bool check_not_wrapped(struct bytes content, struct error *error)
     return true;
 }
 
+static bool is_all_zeros(struct bytes bytes)
+{
+    return bytes.size && bytes.data[0] == 0 && memcmp(bytes.data, bytes.data + 1, bytes.size - 1) == 0;
+}
+
+/* What a failed copy or download leaves in the place of a file. */
+static bool check_not_leftover(struct bytes content, bool named_as_code, struct error *error)
+{
+    if (content.size == 0)
+        return error_set(error, KCACHE_ERROR_INVALID, "It is empty.");
+    if (is_all_zeros(bytes_slice(content, 0, content.size < 4 * KIB ? content.size : 4 * KIB)))
+        return error_set(error, KCACHE_ERROR_INVALID, "It is damaged: it starts with nothing but zeros.");
+    if (BYTES_START_WITH(content, "version https://git-lfs")) {
+        error_set(error, KCACHE_ERROR_INVALID, "It is only Git LFS's note of where the real file is.");
+        return error_remedy(error, "Run `git lfs pull` in its repository.");
+    }
+    if (named_as_code && BYTES_START_WITH(content, "<"))
+        return error_set(error, KCACHE_ERROR_INVALID, "It is a web page, as a failed download leaves.");
+    return true;
+}
+
 bool content_read(struct scan *scan, struct bytes content, bool asked_for, struct holding *holding, struct error *error)
 {
     static const char *const formats[] = {
@@ -168,8 +190,9 @@ bool content_read(struct scan *scan, struct bytes content, bool asked_for, struc
         return read_keops(scan, content, holding, error);
 
     bool should_be_image = is_named(holding->path, IMAGE_NAMES);
-    if (content.size == 0 && (asked_for || should_be_image || is_named(holding->path, LIBRARY_NAMES)))
-        return error_set(error, KCACHE_ERROR_INVALID, "It is empty.");
+    bool named_as_code = should_be_image || is_named(holding->path, LIBRARY_NAMES);
+    if ((asked_for || named_as_code) && !check_not_leftover(content, named_as_code, error))
+        return false;
     if (should_be_image)
         return error_set(error, KCACHE_ERROR_INVALID, "It is damaged or misnamed: it is no cubin, PTX or fatbin.");
     return !asked_for || check_not_wrapped(content, error);
