@@ -20,9 +20,24 @@ A daemon compiles CUDA C++ once for all the jobs and users of a host, and hands
 each job a module that will load on its GPU and driver. Programs such as CuPy
 and PyTorch use it unchanged, with the compiler that they bring.
 
+%package -n libkcache0
+Summary: C library for the shared cache of CUDA kernels
+Group: System/Libraries
+
+%description -n libkcache0
+The library that programs written for kcache's own C interface need at run time.
+
+%package devel
+Summary: Header and build files for libkcache
+Requires: libkcache0 = %{version}-%{release}
+
+%description devel
+The header, the pkg-config file and the CMake package of libkcache.
+
 %install
 cp -a %{tree}/usr %{buildroot}
 install -D -m 644 %{buildroot}/usr/share/kcache/kcached.conf %{buildroot}/etc/kcache/kcached.conf
+install -D -m 644 -t %{buildroot}/usr/share/licenses/libkcache0 %{tree}/library/NOTICES
 gzip -9n %{buildroot}/usr/share/man/man?/*
 
 %pre
@@ -31,7 +46,6 @@ getent passwd kcache >/dev/null || /usr/sbin/useradd --system --user-group --no-
 
 # An upgrade restarts the daemon and leaves the sockets open, so that no job's request is lost.
 %post
-/sbin/ldconfig
 [ "$1" != 1 ] || systemctl enable %{units} >/dev/null 2>&1 || :
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || :
@@ -45,20 +59,29 @@ if [ "$1" = 0 ]; then
 fi
 
 %postun
-/sbin/ldconfig
 [ ! -d /run/systemd/system ] || systemctl daemon-reload || :
+
+%post -n libkcache0 -p /sbin/ldconfig
+
+%postun -n libkcache0 -p /sbin/ldconfig
+
+%files -n libkcache0
+%license /usr/share/licenses/libkcache0
+/usr/lib64/libkcache.so.*
+
+%files devel
+/usr/include/kcache.h
+/usr/lib64/cmake/kcache
+/usr/lib64/libkcache.so
+/usr/lib64/pkgconfig/kcache.pc
 
 %files
 %dir /etc/kcache
 %config(noreplace) /etc/kcache/kcached.conf
 /usr/bin/*
-/usr/include/kcache.h
 /usr/lib/kcache
 /usr/lib/systemd/*/*
 /usr/lib/sysusers.d/kcache.conf
-/usr/lib64/cmake/kcache
-/usr/lib64/libkcache.so*
-/usr/lib64/pkgconfig/kcache.pc
 /usr/libexec/kcache
 /usr/share/bash-completion/completions/*
 %doc /usr/share/doc/kcache

@@ -94,9 +94,16 @@ deb: portable ## Make the Debian package
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) install DESTDIR=$(BUILD)/deb/source/tree PREFIX=/usr LIB=lib/$(shell cc -print-multiarch)
 	$(Q)$(PACKAGE_ENVIRONMENT) packaging/build-deb $(BUILD)/deb $(PORTABLE) $(DIST)
 
-rpm: portable ## Make the RPM package
+rpm: portable ## Make the RPM packages
 	$(Q)rm -rf $(BUILD)/rpm
 	$(Q)+$(portable_make) install DESTDIR=$(BUILD)/rpm/tree PREFIX=/usr LIB=lib64
 	$(Q)$(PACKAGE_ENVIRONMENT) packaging/build-rpm $(BUILD)/rpm $(PORTABLE) $(DIST)
 
 packages: tarball wheel deb rpm ## Make all four
+
+.PHONY: test-packages
+test-packages: test-setup ## Make the packages and test them, also under a real systemd. Needs root
+	$(Q)scripts/install-packages package-test
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) packages
+	$(Q)$(PYTEST) --numprocesses 0 --timeout 1200 $(or $(TESTS),tests/packages)

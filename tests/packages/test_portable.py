@@ -1,0 +1,105 @@
+"""The tarball, the wheel and `pip install` of the source, each on a machine with nothing else of kcache."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import elf, install, process
+from support.machine import Machine
+from support.packages import counts, nvrtc_job, package
+from support.paths import DOWNLOADS, ROOT
+from support.process import ALICE
+from support.toolkits import toolkit
+
+pytestmark = pytest.mark.users
+
+
+@pytest.fixture
+def machine():
+    with Machine() as fresh:
+        yield fresh
+
+
+def unpack(folder):
+    folder = Path(folder).resolve()
+    folder.mkdir(parents=True)
+    process.run("tar", "-C", folder, "--strip-components=1", "-xf", package("*.tar.gz"))
+    return folder
+
+
+def binaries(folder):
+    files = [path for path in Path(folder).rglob("*") if path.is_file() and not path.is_symlink()]
+    return [path for path in files if path.read_bytes()[:4] == b"\x7fELF"]
+
+
+def assert_portable(binary):
+    assert max(max(versions) for versions in elf.glibc_versions(elf.imported(binary)).values()) <= (2, 17)
+    assert elf.dynamic(binary, "NEEDED") <= {"libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1"}
+    assert not elf.dynamic(binary, "R(?:UN)?PATH")
+
+
+def assert_miss_then_hit(machine, *kcachectl, user=ALICE):
+    nvrtc = toolkit("11.8").copy_to(Path("cuda").resolve()).library
+    command = (*kcachectl, "run", "--json", "--", nvrtc_job(), nvrtc, "0", "1")
+    env = {"LD_LIBRARY_PATH": nvrtc.parent}
+    assert [counts(machine.run(*command, user=user, env=env)) for _ in range(2)] == [(1, 0, 0), (0, 1, 0)]
+
+
+def test_every_binary_needs_glibc_2_17_alone():
+    process.run(sys.executable, "-m", "zipfile", "--extract", package("*.whl"), "wheel")
+    process.run("dpkg-deb", "--extract", package("*.deb"), "deb")
+    found = [binaries(unpack("tarball")), binaries("wheel"), binaries("deb/usr/lib")]
+    assert [len(files) for files in found] == [5, 5, 2]
+    for files in found:
+        for binary in files:
+            assert_portable(binary)
+
+
+def test_the_notices_name_what_is_linked_in():
+    notices = (unpack("tarball") / "share/doc/kcache/NOTICES").read_text()
+    for library in ("nettle", "protobuf-c", "libuv", "sqlite", "libseccomp", "libarchive", "hiredis", "libsodium"):
+        assert f"=\n{library}" in notices
+    assert "GNU LESSER GENERAL PUBLIC LICENSE" in notices
+
+
+def test_the_tarball_works_from_any_folder(machine):
+    prefix = unpack("some where/else")
+    assert_miss_then_hit(machine, prefix / "bin/kcachectl")
+    for example in (install.example_through_pkg_config(prefix / "lib"), install.example_through_cmake(prefix)):
+        assert str(prefix) in process.run("ldd", example).stdout
+
+
+def test_the_tarball_runs_on_glibc_2_17_itself(machine):
+    root = Path("root").resolve()
+    (glibc,) = DOWNLOADS.glob("portable/compiler/*/sysroot/lib64")
+    shutil.copytree(glibc, root / "lib64", symlinks=True, ignore=shutil.ignore_patterns("*.a", "gconv", "locale"))
+    assert "version 2.17" in process.run("chroot", root, "/lib64/libc.so.6").stdout
+    unpack(root / "kcache")
+    for folder in ("proc", "dev", "tmp", Path.cwd().parent.relative_to("/")):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        machine.run("mount", "--bind", f"/{folder}", root / folder)
+    assert_miss_then_hit(machine, "chroot", f"--userspec={ALICE}:{ALICE}", root, "/kcache/bin/kcachectl", user=0)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_pip_install_gives_a_working_cache_and_uninstall_removes_it(machine, source):
+    venv = Path("venv").resolve()
+    process.run(sys.executable, "-m", "venv", venv)
+    wanted = package("*.whl") if source == "wheel" else f"git+file://{ROOT}"
+    with process.start(venv / "bin/pip", "install", wanted, env=dict(os.environ)) as pip:
+        said = pip.communicate()
+    assert pip.returncode == 0, said
+    assert_miss_then_hit(machine, venv / "bin/kcachectl", user=0)
+
+    code = "import kcache; print(kcache.compile('__global__ void f() {}', arch=80, fallback=False).cache)"
+    with_toolkit = {"CUDA_HOME": Path("cuda").resolve()}
+    os.kill(*machine.daemons(), 15)
+    process.wait_until(lambda: not machine.daemons(), "the daemon has left")
+    machine.run(venv / "bin/kcachectl", "start", env=with_toolkit)
+    assert [machine.run(venv / "bin/python", "-c", code).stdout for _ in range(2)] == ["miss\n", "hit\n"]
+
+    process.run(venv / "bin/pip", "uninstall", "--yes", "kcache")
+    assert [path for path in venv.rglob("*") if "kcache" in str(path.relative_to(venv)) and path.is_file()] == []
