@@ -86,6 +86,7 @@ for result in results:
     launch(stream, LaunchConfig(grid=2, block=128), module["saxpy"], numpy.int32(256), numpy.float32(2), x, y)
     launch(stream, LaunchConfig(grid=1, block=256), module["scale<float>"], y, numpy.float64(0.5), numpy.int64(-3))
     stream.sync()
+    assert module.native.get_kernel("scale<float>")
     assert ys.tolist() == EXPECTED
     assert refused(lambda: module["absent"], "no kernel named absent")
     print(result.kind)

@@ -137,7 +137,7 @@ def under_load(host, disturb):
     """No request may fail or be passed through: `compile` has no fallback, and `run` counts."""
     loop = "n=0; until [ -e /tmp/enough ]; do n=$((n + 1)); {} ; done; echo $n"
     planned = "kcachectl compile /shared/kernel.cu --arch sm_80 -- -DN=$$$n >/dev/null"
-    exact = job("$(($$ * 10000 + n * 5))", 5) + """ 2>/tmp/said$$; grep -q '"passed_through": *0' /tmp/said$$"""
+    exact = job("$(($$ * 10000 + n * 5))", 5) + """ 2>/tmp/said$$; grep -q '"passed": *0' /tmp/said$$"""
     host.run(f"rm -f /tmp/enough; {job(0, 1)}", USER)
     jobs = [host.start(loop.format(step), USER) for step in (planned, exact) * 2]
     try:

@@ -38,7 +38,7 @@ def _own_cgroups(name):
 
 
 class Container:
-    """Files put into `shared` are at /shared inside. `wanted` are packages, or .deb files there, to be installed later."""
+    """The folder `shared` is copied to /shared. `wanted` are the packages or .deb files that will be installed."""
 
     def __init__(self, shared, *wanted):
         self.root = new_folder() / "root"

@@ -22,4 +22,4 @@ def nvrtc_job():
 def counts(outcome):
     """The compiles, the hits and the calls passed through, from the summary of `kcachectl run --json`."""
     summary = json.loads(outcome.stderr.splitlines()[-1])
-    return summary["compiles"], summary["hits"], summary["passed_through"]
+    return summary["compiles"], summary["hits"], summary["passed"]

@@ -55,8 +55,9 @@ def load_cuda_core(result: Result) -> Module:
     core = importlib.import_module("cuda.core")
     if not hasattr(core, "ObjectCode"):
         core = importlib.import_module("cuda.core.experimental")
-    code = getattr(core.ObjectCode, f"from_{result.kind}")(result.image, symbol_mapping=dict(result.names))
-    return Module(code, code.get_kernel, {})
+    symbols = {expression: symbol.encode() for expression, symbol in result.names.items()}  # Some releases take no str.
+    code = getattr(core.ObjectCode, f"from_{result.kind}")(result.image, symbol_mapping=symbols)
+    return Module(code, code.get_kernel, result.names)
 
 
 def load_torch(result: Result) -> Module:
