@@ -55,7 +55,7 @@ def load_cuda_core(result: Result) -> Module:
     core = importlib.import_module("cuda.core")
     if not hasattr(core, "ObjectCode"):
         core = importlib.import_module("cuda.core.experimental")
-    symbols = {expression: symbol.encode() for expression, symbol in result.names.items()}  # Some releases take no str.
+    symbols = {expression: symbol.encode() for expression, symbol in result.names.items()}  # As get_kernel() needs.
     code = getattr(core.ObjectCode, f"from_{result.kind}")(result.image, symbol_mapping=symbols)
     return Module(code, code.get_kernel, result.names)
 
