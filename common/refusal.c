@@ -81,6 +81,16 @@ void refusal_add(struct refusal *refusal, const struct candidate *candidate, con
     }
 }
 
+/* A version that was asked for narrows the advice, unless no such toolkit would do. */
+static struct toolkit_span narrow_to_version(struct toolkit_span span, const struct wish *wish)
+{
+    struct toolkit_span asked = {MAX(span.first, wish->lowest_toolkit),
+                                 span.last ? MIN(span.last, wish->highest_toolkit) : wish->highest_toolkit};
+    while (asked.last > asked.first && !compat_driver_of_cuda(asked.last))
+        asked.last--;
+    return span.first && asked.first <= asked.last ? asked : span;
+}
+
 /* The toolkits that would satisfy the wish. `last` is 0 for no limit, and below `first` if there are none. */
 static struct toolkit_span suitable_toolkits(const struct wish *wish)
 {
@@ -92,7 +102,7 @@ static struct toolkit_span suitable_toolkits(const struct wish *wish)
         span.first = kind_since;
     if (wish->target.driver && (!span.last || wish->target.driver < span.last))
         span.last = wish->target.driver;
-    return span;
+    return narrow_to_version(span, wish);
 }
 
 static void suggest_toolkit(const struct wish *wish, struct error *error)

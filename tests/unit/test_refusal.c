@@ -77,6 +77,11 @@ TEST(a_version_that_is_not_there_is_blamed)
     struct error error = refusal(wish, HAVING(CUDA_12_4));
     assert_contains(error.message, "not the version that was asked for");
     assert_contains(error.remedy, "let kcache choose");
+    assert_contains(error.remedy, "Install CUDA toolkit 12.1;");
+
+    wish.lowest_toolkit = V(11, 0);
+    wish.highest_toolkit = V(11, 99);
+    assert_contains(refusal(wish, HAVING(CUDA_12_4)).remedy, "toolkit 11.8 (older ones down to 11.0 will do)");
 }
 
 TEST(having_no_toolkit_is_said_plainly)
