@@ -99,7 +99,11 @@ static bool describe_outcome(struct result *result, const Kcache__Result *answer
                   answer->nvrtc_result == NVRTC_ERROR_INVALID_OPTION ? "an option"
                   : is_empty(compile->name)                          ? "the source"
                                                                      : compile->name);
-        return error_remedy(error, "The log says what to mend.");
+        if (!strstr(answer->log, "cannot open source file"))
+            return error_remedy(error, "The log says what to mend.");
+        return error_remedy(error, "A header was not found. If it is yours, name its folder with -I. If it is CUDA's, "
+                                   "install this toolkit's headers or ask for another toolkit. The host's C and C++ "
+                                   "headers are not for kernels: use <cuda/std/cstdint> and the like.");
     }
     if (!result->image || result->image->size == 0) {
         error_set(error, KCACHE_ERROR_INVALID, "With these options NVRTC makes no %s.", kind_name(public->kind));

@@ -124,3 +124,9 @@ def test_what_is_not_a_regular_file_is_passed_over(job, make):
     make("early/value.h")
     define("late/value.h", 1)
     assert job.value(using("<value.h>"), options=["-Iearly", "-Ilate"]) == ("miss", 1)
+
+
+@pytest.mark.parametrize("version", ["11.8", "13.4"])
+def test_a_missing_header_comes_with_the_ways_to_supply_it(job, version):
+    result = job.compile(fresh_kernel(before="#include <cstdint>"), toolkit=version)
+    assert result.status == "compile" and "-I" in result.remedy and "<cuda/std/cstdint>" in result.remedy
