@@ -37,7 +37,8 @@ static bool take_flag(struct arguments *arguments, int count, char **words, int 
     if (!flag)
         flag = find_flag(common_flags, word, &value);
     if (!flag)
-        return error_set(error, KCACHE_ERROR_INVALID, "Unknown option %s.", word);
+        return error_set(error, KCACHE_ERROR_INVALID, "Unknown option %s.%s", word,
+                         arguments->command->takes_rest ? " Options that are not kcachectl's own go after --." : "");
     if (!flag->value && value)
         return error_set(error, KCACHE_ERROR_INVALID, "--%s takes no value.", flag->name);
     if (flag->value && !value && *index + 1 < count && !skip_prefix(words[*index + 1], "--"))

@@ -9,3 +9,7 @@ def test_an_unknown_command_is_named_in_json_too(kcachectl):
     outcome = kcachectl.json("complie", status=2)
     assert outcome.error == "invalid"
     assert "complie" in outcome.advice
+
+
+def test_a_compilers_option_in_the_wrong_place_is_shown_the_right_one(kcachectl):
+    assert "go after --" in kcachectl("compile", "kernel.cu", "-DN=1", status=2).stderr
