@@ -1,0 +1,40 @@
+"""The differential test: the same calls, wrong ones too, get the same answers with and without the drop-in."""
+
+import pytest
+
+from support import dropin, process
+from support.paths import write
+from support.toolkits import toolkit
+
+VERSIONS = ["11.8", "12.4", "13.4", *(pytest.param(old, marks=pytest.mark.old) for old in ("10.2", "11.1"))]
+
+
+def compare(daemon, version, group):
+    """Returns the counts of the second run under the drop-in."""
+    write("include/value.h", "#define VALUE 6\n")
+    write("include/bad.h", "neither is this\n")
+    command = dropin.script("calls.py", toolkit(version), group)
+    env = {"LD_LIBRARY_PATH": f"{process.environment()['LD_LIBRARY_PATH']}:{toolkit(version).library.parent}"}
+    direct = process.run(*command, env=env)
+    assert direct.stdout
+    for _ in ("cold", "warm"):
+        served = dropin.run(daemon.ctl, *command, env=env)
+        assert served.stdout.splitlines() == direct.stdout.splitlines()
+        assert served.stderr == direct.stderr
+    return served.counts
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize(("group", "count"), [("ordinary", 20), ("names", 2), ("threads_and_forks", 11)])
+def test_served_calls_answer_as_nvrtc_does(daemon, version, group, count):
+    hits, compiles, passed = compare(daemon, version, group)
+    assert (hits + passed, compiles) == (count, 0)
+    # 10.2 reports an error in the source as a failure of its own, which is not kept.
+    assert passed == 0 or version == "10.2"
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("group", ["misuse", "extras"])
+def test_what_is_passed_through_answers_as_nvrtc_does(daemon, version, group):
+    _, compiles, passed = compare(daemon, version, group)
+    assert compiles == 0 and passed >= 2

@@ -1,0 +1,133 @@
+"""Programs that ask for code that will not load get a warning under `run`, and code that loads under `run --fix`."""
+
+from pathlib import Path
+
+import pytest
+
+from support import dropin, hosts, process
+from support.hosts import A100, H100, RTX3090, RTX4090, V100, host
+from support.kernels import cubin_sm, ptx_header
+from support.toolkits import toolkit
+
+
+class Framework:
+    """One of the behaviours of frameworks.py, with an NVRTC, on a host."""
+
+    def __init__(self, behaviour, version, *options, gpu, driver):
+        self.command = dropin.script("frameworks.py", toolkit(version), behaviour, *options)
+        self.target = ["--arch", str(gpu.sm), "--driver", driver]
+        self.env = host(gpu, driver=driver) | {"HOME": Path.cwd()}
+        self.env["LD_LIBRARY_PATH"] = f"{self.env['LD_LIBRARY_PATH']}:{toolkit(version).library.parent}"
+
+    def run(self, ctl, *flags):
+        """Returns what was said, the image, and whether `inspect` passes it."""
+        said = dropin.run(ctl, *self.command, flags=flags, env=self.env).stderr
+        return said, Path("image").read_bytes(), ctl("inspect", "image", *self.target, status=None).status == 0
+
+    def warning(self, ctl, *flags):
+        said, _, loads = self.run(ctl, *flags)
+        assert said.startswith("kcache: warning:") and said.count("kcache:") == 1 and not loads
+        return said
+
+    def fix(self, ctl):
+        said, image, loads = self.run(ctl, "--fix")
+        assert said.startswith("kcache: --fix:") and said.count("\n") == 1 and loads
+        return said, image
+
+
+def test_cupy_asking_for_a_tegra_cubin(daemon):
+    cupy = Framework("cupy", "11.8", "-arch=sm_87", gpu=RTX4090, driver="12.2")
+    warning = cupy.warning(daemon.ctl)
+    assert all(part in warning for part in ("RTX 4090", "sm_87", "Tegra", "sm_89", "run --fix"))
+    poisoned = {path: path.read_bytes() for path in Path(".cupy").iterdir()}
+
+    said, image = cupy.fix(daemon.ctl)
+    assert cubin_sm(image) == 89 and "the program's NVRTC 11.8" in said and "sm_87" in said
+    assert {path: path.read_bytes() for path in Path(".cupy").iterdir()} == poisoned
+
+
+def test_warning_and_repair_need_no_daemon(kcachectl):
+    cupy = Framework("cupy", "11.8", "-arch=sm_87", gpu=RTX4090, driver="12.2")
+    assert "Tegra" in cupy.warning(kcachectl)
+    assert cubin_sm(cupy.fix(kcachectl)[1]) == 89
+
+
+@pytest.mark.parametrize(
+    ("own", "driver", "ptx"),
+    [("12.9", "12.4", ("8.8", "8.4")), pytest.param("11.1", "11.0", ("7.1", "7.0"), marks=pytest.mark.old)],
+)
+def test_pynvrtc_fetching_ptx_that_is_too_new(start_daemon, own, driver, ptx):
+    daemon = start_daemon(own, driver)
+    pynvrtc = Framework("pynvrtc", own, gpu=V100, driver=driver)
+    warning = pynvrtc.warning(daemon.ctl)
+    assert all(part in warning for part in (f"PTX {ptx[0]}", f"PTX {ptx[1]}", "Upgrade to driver", "run --fix"))
+    said, image = pynvrtc.fix(daemon.ctl)
+    assert ptx_header(image) == (ptx[1], "sm_70") and f"the host's NVRTC {driver}" in said
+
+
+def test_repair_that_no_toolkit_can_make_is_refused_with_the_reasons(daemon):
+    warning = Framework("pynvrtc", "12.4", gpu=V100, driver="11.4").warning(daemon.ctl, "--fix")
+    assert all(part in warning for part in ("--fix cannot repair it", "PTX 8.4", "PTX 7.4", "11.8"))
+
+
+@pytest.mark.old
+@pytest.mark.parametrize(("host_version", "sm"), [("11.8", 89), ("11.6", 86)])
+def test_keops_with_an_nvrtc_that_predates_its_gpu(start_daemon, host_version, sm):
+    daemon = start_daemon(host_version)
+    keops = Framework("keops", "11.2", "--gpu-architecture=sm_89", gpu=RTX4090, driver="12.2")
+    assert all(part in keops.warning(daemon.ctl) for part in ("NVRTC 11.2", "too old", "sm_89", "CUDA 11.8"))
+    assert cubin_sm(keops.fix(daemon.ctl)[1]) == sm
+
+
+@pytest.mark.parametrize(
+    ("own", "gpu", "driver", "age"), [("12.4", hosts.RTX5090, "12.9", "too old"), ("13.4", V100, "13.0", "too new")]
+)
+def test_keops_whose_architecture_is_rejected(daemon, own, gpu, driver, age):
+    keops = Framework("keops", own, f"--gpu-architecture=sm_{gpu.sm}", gpu=gpu, driver=driver)
+    assert age in keops.warning(daemon.ctl)
+    said, image = keops.fix(daemon.ctl)
+    assert cubin_sm(image) == gpu.sm and "the host's NVRTC 12.9" in said
+
+
+@pytest.mark.parametrize("behaviour", ["pynvrtc", "forgetful"])
+def test_ptx_is_judged_if_the_cubin_beside_it_is_never_fetched(daemon, behaviour):
+    program = Framework(behaviour, "12.9", "-arch=sm_80", gpu=A100, driver="12.4")
+    assert "PTX 8.8" in program.warning(daemon.ctl)
+    assert ptx_header(program.fix(daemon.ctl)[1]) == ("8.4", "sm_80")
+
+
+@pytest.mark.parametrize("behaviour", ["cupy", "jitify"])
+def test_ptx_that_is_not_for_loading_brings_no_warning(daemon, behaviour):
+    said, _, loads = Framework(behaviour, "12.9", "-arch=sm_80", gpu=A100, driver="12.4").run(daemon.ctl)
+    assert loads and said == ""
+
+
+def test_ptx_for_a_linker_brings_no_warning(daemon):
+    assert Framework("pynvrtc", "12.9", "-rdc", "true", gpu=A100, driver="12.4").run(daemon.ctl)[0] == ""
+
+
+def test_repair_keeps_a_wish_for_the_gpus_own_instructions(daemon):
+    _, image = Framework("pynvrtc", "12.9", "-arch=compute_100a", gpu=H100, driver="12.9").fix(daemon.ctl)
+    assert ptx_header(image)[1] == "sm_90a"
+
+
+@pytest.mark.parametrize("gpus", [(), (RTX3090,), (H100, RTX3090)], ids=["no GPU", "its GPU", "its second GPU"])
+def test_code_that_may_be_right_is_left_alone(daemon, gpus):
+    command = dropin.script("frameworks.py", toolkit("12.4"), "keops" if gpus else "pynvrtc", "-arch=sm_86")
+    process.run(*command, env=host(*gpus))
+    direct = Path("image").read_bytes()
+    outcome = dropin.run(daemon.ctl, *command, flags=["--fix"], env=host(*gpus) | {"HOME": Path.cwd()})
+    assert outcome.stderr == "" and Path("image").read_bytes() == direct
+
+
+def test_judging_does_not_start_cuda(daemon, tmp_path):
+    pynvrtc = Framework("pynvrtc", "12.9", gpu=V100, driver="12.4")
+    pynvrtc.env["STANDIN_CALLS"] = tmp_path / "calls"
+    pynvrtc.fix(daemon.ctl)
+    assert not (tmp_path / "calls").exists()
+
+
+def test_job_of_several_processes_is_warned_once(daemon):
+    pynvrtc = Framework("pynvrtc", "12.9", gpu=V100, driver="12.4")
+    pynvrtc.command = ["sh", "-c", '"$@" && "$@"', "sh", *pynvrtc.command]
+    pynvrtc.warning(daemon.ctl)

@@ -1,0 +1,156 @@
+"""`kcachectl run` is transparent to its command, and `kcachectl env` prints what `run` sets."""
+
+import os
+import pty
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import dropin, process
+from support.hosts import H100, RTX4090, host
+from support.paths import built, write
+from support.toolkits import toolkit
+
+CACHES = ("CUPY_CACHE_DIR", "KEOPS_CACHE_FOLDER", "PYTORCH_KERNEL_CACHE_PATH")
+
+both_ways = pytest.mark.parametrize("mode", ["--quiet", "--summary"])
+
+COUNT_SIGNALS = """
+import signal, sys
+wanted = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready", flush=True)
+while (number := signal.sigwait(wanted)) != signal.SIGTERM:
+    print(number.name, flush=True)
+sys.exit(7)
+"""
+
+
+@pytest.fixture
+def run(kcachectl):
+    return lambda *words, env=None, **arguments: kcachectl("run", *words, env=dropin.environment(env), **arguments)
+
+
+@pytest.fixture
+def start(kcachectl):
+    return lambda *words, **arguments: kcachectl.start("run", *words, env=dropin.environment(), **arguments)
+
+
+@both_ways
+def test_arguments_streams_and_status_are_the_commands(run, mode):
+    script = 'cat; printf "[%s]" "$@"; exit 42'
+    assert run(mode, "--", "sh", "-c", script, "sh", "--help", "", "--", stdin=b"in", status=42).stdout == "in[--help][][--]"
+
+
+@both_ways
+def test_death_by_a_signal_is_passed_up(run, mode):
+    run(mode, "--", "sh", "-c", "kill -USR2 $$", status=-signal.SIGUSR2)
+
+
+@both_ways
+def test_signals_are_passed_down(start, mode):
+    running = start(mode, "--", *dropin.python("-c", COUNT_SIGNALS))
+    assert running.stdout.readline() == b"ready\n"
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
+        running.send_signal(number)
+        assert running.stdout.readline().decode().strip() == number.name
+    running.terminate()
+    process.finish(running, status=7)
+
+
+@both_ways
+def test_command_does_not_outlive_a_killed_run(start, mode):
+    running = start(mode, "--", "sh", "-c", 'echo $$ "$KCACHE_TALLY"; exec sleep 100')
+    pid, *tally = running.stdout.readline().split()
+    running.kill()
+    process.finish(running, status=-signal.SIGKILL)
+    process.wait_until(lambda: not process.is_alive(int(pid)), "the command is gone")
+    for path in tally:
+        os.remove(path)
+
+
+def test_status_survives_an_ignored_sigchld(run):
+    run("--summary", "--", "false", status=1, preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+
+
+@both_ways
+def test_command_that_cannot_be_run_exits_as_in_a_shell(run, mode):
+    assert "Cannot run no-such-command" in run(mode, "--", "no-such-command", status=127).stderr
+    run(mode, "--", write("./text", "").resolve(), status=126)
+
+
+@pytest.mark.parametrize("words", [[], ["--"], ["true"]])
+def test_command_must_follow_two_dashes(run, words):
+    assert "kcachectl run -- python" in run(*words, status=2).stderr
+
+
+def test_summary_is_for_a_terminal_or_for_the_asking(run, tmp_path):
+    line = "kcache: 0 hits, 0 compiles, 0 passed through, 0.0 s saved"
+    assert run("--", "true").stderr == ""
+    assert run("--summary", "--", "true", env={"TMPDIR": tmp_path}).stderr == line + "\n"
+    assert os.listdir(tmp_path) == []
+
+    screen, terminal = pty.openpty()
+    run("--quiet", "--", "true", stderr=terminal)
+    run("--", "true", stderr=terminal)
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert shown.read(1000).decode() == line + "\r\n"
+
+
+def test_stale_tally_is_not_written_to(daemon):
+    other = write("other", bytes(48)).resolve()
+    user = dropin.build("user.c", *dropin.linked_with(toolkit("12.4")))
+    daemon.ctl("run", "--", user, env=dropin.environment({"KCACHE_TALLY": other}))
+    assert other.read_bytes() == bytes(48)
+
+
+def test_other_preloads_stay_and_the_dropin_is_listed_once(kcachectl):
+    library = built("lib/kcache/libkcache-dropin.so")
+    first = dropin.environment().get("LD_PRELOAD", "libm.so.6")
+    printed = kcachectl.json("env", env=dropin.environment() | {"LD_PRELOAD": f"{first} {library}:libdl.so.2"})
+    assert printed["env"]["LD_PRELOAD"] == f"{first}:libdl.so.2:{library}"
+
+
+def install(root, with_dropin=True):
+    (root / "bin").mkdir(parents=True)
+    if with_dropin:
+        shutil.copytree(built("lib/kcache"), root / "lib/kcache")
+    return shutil.copy(built("bin/kcachectl"), root / "bin")
+
+
+def test_dropin_is_found_beside_a_moved_and_linked_kcachectl(tmp_path):
+    os.symlink(install(tmp_path / "Ann's tools"), "link")
+    maps = process.run("sh", "-c", 'eval "$(./link env)"; cat /proc/self/maps', env=dropin.environment())
+    assert "Ann's tools/lib/kcache/libkcache-dropin.so" in maps.stdout and maps.stderr == ""
+
+
+def test_command_runs_even_if_the_dropin_is_missing(tmp_path):
+    kcachectl = install(tmp_path, with_dropin=False)
+    outcome = process.run(kcachectl, "run", "--", "echo", "ran")
+    assert outcome.stdout == "ran\n" and "without the cache" in outcome.stderr
+    assert "Cannot find the drop-in" in process.run(kcachectl, "env", status=3).stderr
+
+
+@pytest.mark.parametrize(
+    ("form", "line"),
+    [("csh", "setenv KCACHE_SOCKET '{}';"), ("fish", "set -gx KCACHE_SOCKET '{}';"), ("plain", "KCACHE_SOCKET={}")],
+)
+def test_env_has_other_formats_and_makes_the_socket_absolute(kcachectl, tmp_path, form, line):
+    assert line.format(tmp_path / "s") in kcachectl("env", "--format", form, "--socket", "s").stdout.splitlines()
+
+
+def test_fix_gives_each_framework_and_kind_of_host_a_cache_of_its_own(kcachectl, tmp_path):
+    def folders(gpu, driver, **env):
+        printed = kcachectl.json("env", "--fix", env=host(gpu, driver=driver) | {"HOME": tmp_path} | env)["env"]
+        return [Path(printed[name]) for name in CACHES]
+
+    usual = folders(RTX4090, "12.2")
+    assert usual[0] == tmp_path / ".cache/kcache-fix/sm_89-cuda12.2/cupy"
+    every = {*usual, *folders(H100, "12.2"), *folders(RTX4090, "12.4")}
+    assert len(every) == 9 and all(folder.is_dir() for folder in every)
+    assert folders(RTX4090, "12.2", **dict(zip(CACHES, usual, strict=True))) == usual
+    assert folders(RTX4090, "12.2", CUPY_CACHE_DIR=tmp_path / "big")[0].is_relative_to(tmp_path / "big/kcache-fix")
+    assert all(folder.is_dir() for folder in folders(RTX4090, "12.2", HOME=None, TMPDIR=tmp_path))
