@@ -110,16 +110,16 @@ static intptr_t compile(const struct call *call, struct shadow *shadow)
 static intptr_t lowered_name(const struct call *call, struct shadow *shadow)
 {
     const char *expression = call->words[1], **lowered = call->words[2];
-    for (size_t i = 0; expression && lowered && i < shadow->lowered_names.count; i++) {
-        if (!streq(shadow->program.name_expressions.items[i], expression))
-            continue;
-        if (is_empty(shadow->lowered_names.items[i])) {
-            give_up(shadow, "NVRTC gave no lowered name for an expression.");
-            break;
+    if (!expression || !lowered)
+        return call_forward(call);
+    for (size_t i = 0; i < shadow->lowered_names.count; i++) {
+        if (streq(shadow->program.name_expressions.items[i], expression) && *shadow->lowered_names.items[i]) {
+            *lowered = shadow->lowered_names.items[i];
+            return NVRTC_SUCCESS;
         }
-        *lowered = shadow->lowered_names.items[i];
-        return NVRTC_SUCCESS;
     }
+    if (shadow->stage == STAGE_SERVED)
+        give_up(shadow, "The program asked for a lowered name that the compile did not yield.");
     return call_forward(call);
 }
 

@@ -52,15 +52,14 @@ def names():
     show("added", [program.add_name(expression) for expression in EXPRESSIONS])
     show("early", program.lowered("zero<int>"), program.outputs())
     show("compiled", program.compile(PTX), program.outputs())
-    show("lowered", [program.lowered(expression) for expression in (*EXPRESSIONS, "zero< int >", "zero<char>", "")])
+    show("lowered", [program.lowered(expression) for expression in EXPRESSIONS])
     show("null", program.call("GetLoweredName", None, byref(c_char_p())))
     show("null", program.call("GetLoweredName", b"zero<int>", None))
     for what in program.outputs():
         show(what, program.call(f"Get{what}Size", None), program.call(f"Get{what}", None))
 
     program = Program(nvrtc, TEMPLATE)
-    show("bad expression", program.add_name("nothing"), program.compile(PTX), program.lowered("nothing"))
-    show("bad expression", program.outputs())
+    show("bad expression", program.add_name("nothing"), program.compile(PTX), program.outputs())
 
 
 def misuse():
@@ -82,6 +81,12 @@ def misuse():
     held = c_char_p()
     show("first", program.compile(PTX), program.call("GetLoweredName", b"zero<int>", byref(held)))
     show("late name", program.add_name("zero<float>"), program.lowered("zero<float>"), program.outputs(), held.value)
+
+    for source in (TEMPLATE, "not a program"):
+        program = Program(nvrtc, source)
+        program.add_name("zero<int>")
+        program.compile(PTX)
+        show("wrong name", [program.lowered(name) for name in ("zero< int >", "zero<char>", "", "zero<int>")])
 
     for first, second in ((["-arch=sm_1"], []), ([PTX], [PTX, "-DVALUE=2"]), ([PTX, "-DVALUE=1"], [PTX, "-DVALUE=2"])):
         program = Program(nvrtc, KERNEL)
