@@ -94,7 +94,7 @@ def misuse():
 
 
 def extras():
-    whole("lto", PLAIN, CUBIN, "-dlto")
+    whole("lto", PLAIN, CUBIN, "-dlto", "-lineinfo")  # LTO IR holds the working folder, which -lineinfo keeps real.
     whole("optix", PLAIN, "--optix-ir")
     whole("timing", PLAIN, PTX, "--time=times.csv")
     show("timing", os.path.exists("times.csv") and not os.remove("times.csv"))

@@ -11,7 +11,7 @@ from support.paths import ROOT, is_sanitized, new_folder
 
 
 @functools.cache
-def _programs():
+def programs():
     """A copy that every user can reach."""
     return shutil.copytree(ROOT / "tests/dropin", new_folder() / "dropin")
 
@@ -21,13 +21,13 @@ def python(*words):
 
 
 def script(name, toolkit, *words):
-    return python(_programs() / name, toolkit.library, *words)
+    return python(programs() / name, toolkit.library, *words)
 
 
 def build(name, *flags):
     """Compiles a C program, or with -shared a library."""
     output = new_folder() / "built"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-fPIC", "-o", output, _programs() / name, *flags, "-ldl"], check=True)
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-fPIC", "-o", output, programs() / name, *flags, "-ldl"], check=True)
     return output
 
 
