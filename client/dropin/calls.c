@@ -163,8 +163,18 @@ static intptr_t unservable(const struct call *call, struct shadow *shadow)
     struct error reason;
     error_set(&reason, KCACHE_ERROR_INVALID, "The program called %s.", call->gate->name);
     give_up(shadow, reason.message);
-    shadow->was_compiled |= call->gate->function == FUNCTION_PRIVATE_COMPILE;
     return call_forward(call);
+}
+
+/* Its arguments are not documented, so what comes of it can be neither judged nor repaired. */
+static intptr_t private_compile(const struct call *call, struct shadow *shadow)
+{
+    shadow->is_repaired = false;
+    shadow->was_compiled = true;
+    memset(shadow->is_reviewed, true, sizeof shadow->is_reviewed);
+    intptr_t result = unservable(call, shadow);
+    shadow->is_counted = false;
+    return result;
 }
 
 static const struct {
@@ -187,7 +197,7 @@ static const struct {
     [FUNCTION_NVVM_SIZE] = {output_size, OUTPUT_LTOIR},
     [FUNCTION_NVVM] = {output_bytes, OUTPUT_LTOIR},
     [FUNCTION_FLOW_CALLBACK] = {.handle = unservable},
-    [FUNCTION_PRIVATE_COMPILE] = {.handle = unservable},
+    [FUNCTION_PRIVATE_COMPILE] = {.handle = private_compile},
     [FUNCTION_UNKNOWN] = {.handle = unservable},
 };
 

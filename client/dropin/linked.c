@@ -17,15 +17,15 @@
 
 /* One exported symbol, which is bound when it is first called. */
 struct import {
-    const char *name;
-    const char *soname;
+    const char *function;
+    const char *version;
     any_function *_Atomic target;
 };
 
 /* As the loader would have: in the global scope, else among the libraries that a plugin has brought along. */
 static void *find_real(const struct import *import)
 {
-    void *address = dlvsym(RTLD_NEXT, import->name, import->soname);
+    void *address = dlvsym(RTLD_NEXT, import->function, import->version);
     AUTO_ARENA arena = {0};
     struct strings paths = {0};
     if (!address)
@@ -33,7 +33,7 @@ static void *find_real(const struct import *import)
     for (size_t i = 0; !address && i < paths.count; i++) {
         void *handle = dlopen(paths.items[i], RTLD_LAZY | RTLD_NOLOAD);
         if (handle) {
-            address = dlvsym(handle, import->name, import->soname);
+            address = dlvsym(handle, import->function, import->version);
             dlclose(handle);
         }
     }
@@ -42,14 +42,20 @@ static void *find_real(const struct import *import)
 
 static any_function *bind_import(struct import *import)
 {
+    any_function *target = import->target;
+    if (target)
+        return target;
+
     int saved_errno = errno;
     void *address = find_real(import);
-    const struct gate *gate = address && !dial_is_disabled() ? gate_for(import->name, address) : NULL;
+    const struct gate *gate = address && !dial_is_disabled() ? gate_for(import->function, address) : NULL;
     dlerror();
     errno = saved_errno;
     if (gate)
         gate->compiler->is_linked = true;
-    return import->target = (any_function *)(gate ? gate->entrance : address);
+    target = (any_function *)(gate ? gate->entrance : address);
+    import->target = target;
+    return target;
 }
 
 #define DEFINE_IMPORT(number, soname, name)                                                                            \
@@ -57,8 +63,8 @@ static any_function *bind_import(struct import *import)
     __asm__(".symver linked_" #number "_" #name ", " #name "@" soname);                                                \
     intptr_t linked_##number##_##name(CALL_PARAMETERS)                                                                 \
     {                                                                                                                  \
-        static struct import import = {#name, soname, NULL};                                                           \
-        any_function *target = import.target ? import.target : bind_import(&import);                                   \
+        static struct import import = {.function = #name, .version = (soname)};                                        \
+        any_function *target = bind_import(&import);                                                                   \
         return target ? target(CALL_ARGUMENTS) : NVRTC_ERROR_INTERNAL;                                                 \
     }
 #define IN_MAJOR(major, id, name) DEFINE_IMPORT(major, "libnvrtc.so." #major, name)

@@ -3,6 +3,9 @@
 #include "client/lib/order.h"
 #include "client/lib/result.h"
 
+/* To offer a toolkit again can cost more than the compile that it is for. */
+#define REFUSAL_MEMORY_MS 60000
+
 static bool bring(struct exact_toolkit *toolkit, struct error *error)
 {
     const struct libraries *libraries = &toolkit->libraries;
@@ -44,7 +47,13 @@ bool exact_compile(struct exact_toolkit *toolkit, const struct program *program,
     /* The daemon may have been restarted, or have let the toolkit go. */
     if (toolkit->identified && error->code != KCACHE_ERROR_INCOMPATIBLE)
         return false;
-    return bring(toolkit, error) && exact_compile_with(&toolkit->digest, program, reply, error);
+    if (monotonic_ms() < toolkit->refused_until_ms)
+        return error_set(error, KCACHE_ERROR_LIMIT, "The daemon did not take this NVRTC a moment ago.");
+    if (bring(toolkit, error))
+        return exact_compile_with(&toolkit->digest, program, reply, error);
+    if (error->code != KCACHE_ERROR_UNAVAILABLE)
+        toolkit->refused_until_ms = monotonic_ms() + REFUSAL_MEMORY_MS;
+    return false;
 }
 
 void exact_note_passed(const char *name, const char *reason)

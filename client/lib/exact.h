@@ -7,6 +7,7 @@ struct exact_toolkit {
     struct libraries libraries; /* Stamped when the program loaded them. */
     bool identified;
     struct digest digest;
+    uint64_t refused_until_ms;
 };
 
 /* As exact_compile(), with a toolkit that the daemon has already, such as one of the host's. */

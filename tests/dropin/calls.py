@@ -53,8 +53,9 @@ def names():
     show("early", program.lowered("zero<int>"), program.outputs())
     show("compiled", program.compile(PTX), program.outputs())
     show("lowered", [program.lowered(expression) for expression in EXPRESSIONS])
-    show("null", program.call("GetLoweredName", None, byref(c_char_p())))
-    show("null", program.call("GetLoweredName", b"zero<int>", None))
+    if hasattr(nvrtc, "nvrtcGetLTOIR"):  # Before 12.0 NVRTC crashes on these.
+        show("null", program.call("GetLoweredName", None, byref(c_char_p())))
+        show("null", program.call("GetLoweredName", b"zero<int>", None))
     for what in program.outputs():
         show(what, program.call(f"Get{what}Size", None), program.call(f"Get{what}", None))
 

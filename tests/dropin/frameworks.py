@@ -60,11 +60,11 @@ def pynvrtc(*options):
 
 
 def keops(*options):
-    """Compiles the same program again with no architecture if NVRTC rejects the first, and fetches a cubin anyway."""
+    """Compiles the same program again without its first option if NVRTC rejects that, and fetches a cubin anyway."""
     start_cuda()
     program = new_program()
     if program.compile(*options) == 5:
-        program.compile()
+        program.compile(*options[1:])
     return program.image("CUBIN")
 
 

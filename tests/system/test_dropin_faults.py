@@ -111,6 +111,14 @@ def test_job_outlives_a_hung_daemon(start_daemon, digests):
     assert job.finish() == (0, 1, 2)
 
 
+def test_toolkit_that_the_daemon_has_no_room_for_is_offered_once(start_daemon, digests):
+    daemon = start_daemon(flags=["--max-size", "20M"])
+    job = Stepwise(daemon.ctl, toolkit("12.4"))
+    assert [job.step(0), job.step(1)] == digests[:2]
+    assert job.finish() == (0, 0, 2)
+    assert reasons(daemon).count("no room") == 1
+
+
 def test_library_replaced_under_a_job_is_not_taken_for_the_one_that_it_loaded(daemon, digests, tmp_path):
     kit = toolkit("12.4").copy_to(tmp_path / "env")
     library, job = kit.library, Stepwise(daemon.ctl, kit)

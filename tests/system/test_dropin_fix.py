@@ -83,7 +83,9 @@ def test_keops_with_an_nvrtc_that_predates_its_gpu(start_daemon, host_version, s
     ("own", "gpu", "driver", "age"), [("12.4", hosts.RTX5090, "12.9", "too old"), ("13.4", V100, "13.0", "too new")]
 )
 def test_keops_whose_architecture_is_rejected(daemon, own, gpu, driver, age):
-    keops = Framework("keops", own, f"--gpu-architecture=sm_{gpu.sm}", gpu=gpu, driver=driver)
+    # NVRTC's own cache needs more of a driver than the stand-in has.
+    options = ["--no-cache"] if toolkit(own).is_at_least("12.9") else []
+    keops = Framework("keops", own, f"--gpu-architecture=sm_{gpu.sm}", *options, gpu=gpu, driver=driver)
     assert age in keops.warning(daemon.ctl)
     said, image = keops.fix(daemon.ctl)
     assert cubin_sm(image) == gpu.sm and "the host's NVRTC 12.9" in said

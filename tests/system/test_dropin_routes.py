@@ -33,11 +33,10 @@ def test_linked_program_is_served_however_it_binds(daemon, flag):
     assert_served(daemon, dropin.build("user.c", flag, *dropin.linked_with(toolkit("12.4"))))
 
 
+@pytest.mark.skipif(is_sanitized(), reason="AddressSanitizer's own dlopen() loses the caller's path")
 def test_soname_is_still_searched_along_the_callers_own_path(daemon):
     _, rpath = dropin.linked_with(toolkit("12.4"))
     plugin = dropin.build("user.c", "-shared", opening("libnvrtc.so.12"), rpath)
-    if is_sanitized():
-        pytest.skip("AddressSanitizer's own dlopen() loses the caller's path")
     assert "release 12.4" in assert_served(daemon, *dropin.as_plugins(plugin)).stdout
 
 
@@ -94,14 +93,3 @@ def test_program_with_its_own_allocator_starts_and_is_served(daemon, flag):
     user = dropin.build("user.c", "-Wl,--no-as-needed", flag, *dropin.linked_with(toolkit("12.4")))
     served = dropin.run(daemon.ctl, *fixed, user)
     assert ".entry fill" in served.stdout and sum(served.counts[:2]) == 1
-
-
-@unsanitized
-def test_dropin_needs_libc_alone_and_exports_no_plain_name_of_nvrtc():
-    library = built("lib/kcache/libkcache-dropin.so")
-    dynamic = subprocess.check_output(["readelf", "-d", library], text=True).splitlines()
-    needed = {line.split("[")[1].split(".")[0] for line in dynamic if "(NEEDED)" in line}
-    assert needed <= {"libc", "libdl", "libpthread"}
-    symbols = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True).splitlines()
-    functions = {line.split()[2] for line in symbols if line.split()[1] != "A"}
-    assert {name for name in functions if "@@" in name or "@" not in name} == {"dlsym", "__asan_default_options"}

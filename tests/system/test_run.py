@@ -41,7 +41,10 @@ def start(kcachectl):
 @both_ways
 def test_arguments_streams_and_status_are_the_commands(run, mode):
     script = 'cat; printf "[%s]" "$@"; exit 42'
-    assert run(mode, "--", "sh", "-c", script, "sh", "--help", "", "--", stdin=b"in", status=42).stdout == "in[--help][][--]"
+    assert (
+        run(mode, "--", "sh", "-c", script, "sh", "--help", "", "--", stdin=b"in", status=42).stdout
+        == "in[--help][][--]"
+    )
 
 
 @both_ways
