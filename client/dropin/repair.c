@@ -5,7 +5,7 @@
 #include "client/lib/admin.h"
 #include "common/options.h"
 
-/* The program's own compiler comes first, and then the host's. */
+/* The program's own compiler comes first, and then the host's. What other jobs have brought is left out. */
 struct choice {
     size_t count;
     struct candidate *candidates;
@@ -49,7 +49,8 @@ static bool gather(struct choice *choice, struct compiler *compiler, struct erro
     choice->count = 1;
     for (size_t i = 0; i < offered; i++) {
         const Kcache__Toolkit *toolkit = reply->toolkits->toolkits[i];
-        if (bytes_of_wire(&choice->digests[choice->count], DIGEST_SIZE, toolkit->digest))
+        if (!streq(toolkit->origin, "brought") &&
+            bytes_of_wire(&choice->digests[choice->count], DIGEST_SIZE, toolkit->digest))
             choice->candidates[choice->count++] = candidate_of_wire(toolkit);
     }
     return true;

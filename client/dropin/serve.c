@@ -6,6 +6,9 @@
 
 #define NVRTC_PCH_SINCE VERSION(12, 8)
 
+/* Known from here on to take an empty name for none, as the daemon does. */
+#define NVRTC_EMPTY_NAME_SINCE VERSION(11, 8)
+
 void serve_note_passed(const char *name, const char *reason)
 {
     job_tally()->passed++;
@@ -38,6 +41,8 @@ static bool can_serve(const struct shadow *shadow, struct error *error)
         return error_no_memory(error);
     if (getenv("NV_NVVM_VERSION"))
         return error_set(error, KCACHE_ERROR_INVALID, "NV_NVVM_VERSION is set, and changes the output.");
+    if (shadow->program.name && !*shadow->program.name && compiler->version < NVRTC_EMPTY_NAME_SINCE)
+        return error_set(error, KCACHE_ERROR_INVALID, "The program's name is empty, and this NVRTC keeps it so.");
     if (compiler->has_ungated_function)
         return error_set(error, KCACHE_ERROR_LIMIT, "The process has loaded too many copies of NVRTC.");
 

@@ -29,8 +29,8 @@ def compare(daemon, version, group):
 def test_served_calls_answer_as_nvrtc_does(daemon, version, group, count):
     hits, compiles, passed = compare(daemon, version, group)
     assert (hits + passed, compiles) == (count, 0)
-    # 10.2 reports an error in the source as a failure of its own, which is not kept.
-    assert passed == 0 or version == "10.2"
+    # Older ones keep an empty name, and 10.2 reports an error in the source as a failure of its own.
+    assert passed == 0 or not toolkit(version).is_at_least("11.8")
 
 
 @pytest.mark.parametrize("version", VERSIONS)
