@@ -121,6 +121,13 @@ def test_a_variable_that_gets_in_the_way_is_named(doctor, variable, value, code,
     assert words in finding["message"]
 
 
+def test_an_empty_list_of_gpus_is_named_once_whatever_the_driver_does(doctor):
+    empty = {"CUDA_VISIBLE_DEVICES": ""}
+    for env in ({}, hosts.host(H100, init=803)):
+        assert "set but empty" in doctor("visible-devices", env | empty)[0]["message"]
+    assert not doctor("visible-devices", hosts.host(H100) | empty)
+
+
 def test_a_tegra_cubin_is_found_in_cupys_cache(doctor, tmp_path):
     cubin = direct_nvrtc(toolkit("11.8"), (images.MATRIX / "fill.cu").read_text(), "-arch=sm_87").cubin
     bad = write(tmp_path / ".cupy/kernel_cache/bad.cubin", images.cupy_file(cubin))

@@ -154,3 +154,9 @@ def test_an_nvcc_that_hangs_is_ended_with_what_it_started(kcachectl, tmp_path):
     outcome = kcachectl.json("doctor", "--timeout", "1.5", env=hosts.host(H100) | {"PATH": nvcc.parent}, status=1)
     assert "no answer" in about(outcome, nvcc)["message"]
     process.wait_until(lambda: not process.is_alive(int((tmp_path / "pid").read_text())), "the sleeper is gone")
+
+
+def test_an_nvcc_a_major_version_ahead_of_the_driver_names_the_runtimes_error(kcachectl, tmp_path):
+    nvcc = old_nvcc(tmp_path, "12.4")
+    outcome = kcachectl.json("doctor", env=hosts.host(H100, driver="11.8") | {"PATH": nvcc.parent}, status=1)
+    assert "insufficient for CUDA runtime version" in about(outcome, nvcc)["message"]

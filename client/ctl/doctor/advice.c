@@ -82,7 +82,10 @@ static void explain_unfit(const struct compiler *compiler, const struct site *si
             error_append(text, "Programs that ask it for machine code work; those that ask for PTX fail");
         else
             error_append(text, "Nothing that it makes loads on %s: programs fail", site->name);
-        error_append(text, " with INVALID_PTX or \"unsupported toolchain\".");
+        bool needs_runtime = !nvrtc && fitness == FITNESS_DRIVER_TOO_OLD;
+        error_append(text, " with %s.",
+                     needs_runtime ? "\"CUDA driver version is insufficient for CUDA runtime version\""
+                                   : "INVALID_PTX or \"unsupported toolchain\"");
     }
 }
 

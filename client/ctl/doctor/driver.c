@@ -114,6 +114,16 @@ static void check_visible_count(struct checkup *checkup, size_t seen)
                        "CUDA_VISIBLE_DEVICES=%s lists %zu GPUs, but programs see only %zu.", visible, listed, seen);
 }
 
+/* A driver that does not start never gets as far as to complain of it. */
+static void check_visible_list(struct checkup *checkup, const struct driver_report *report)
+{
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible && !*visible && report->init_result != CUDA_ERROR_NO_DEVICE)
+        checkup_report(checkup, checkup_local_severity(checkup), "visible-devices",
+                       "Run `unset CUDA_VISIBLE_DEVICES`. In a batch job, ask the scheduler for a GPU instead.",
+                       "CUDA_VISIBLE_DEVICES is set but empty, which hides every GPU.");
+}
+
 static void check_driver_knows_gpus(struct checkup *checkup)
 {
     const struct sites *sites = &checkup->sites;
@@ -180,6 +190,7 @@ void examine_driver(struct checkup *checkup)
         driver_parse(survey.module.release, &version, &ignored);
     sites_settle(&checkup->sites, gpus, version);
 
+    check_visible_list(checkup, &survey.report);
     check_visible_count(checkup, survey.report.gpus.count);
     check_driver_knows_gpus(checkup);
     summarise(checkup, &survey);
