@@ -7,13 +7,13 @@ static void on_found(struct scan *scan, const struct holding *holding, const str
 {
     (void)scan;
     REQUIRE(!problem || (*problem->message && *problem->remedy));
-    if (problem || !holding->units)
+    if (problem || !(holding->units || holding->carried))
         return;
     struct reach reach;
     reach_find(&reach, holding, 0);
     struct target target = {{89, 0}, VERSION(12, 2)};
     struct judgement judgement = holding_judge(holding, &target, (struct jit_policy){0});
-    REQUIRE(judgement.failing + judgement.jit <= holding->units);
+    REQUIRE(judgement.failing + judgement.jit <= (holding->units ? holding->units : 1));
     if (judgement.failing)
         holding_explain(holding, &judgement, &(struct error){0});
 }

@@ -182,6 +182,17 @@ def test_nvidias_libraries_are_excused_only_for_parts_meant_for_other_gpus(verdi
     assert verdict(content, "9.0", "12.4", name="libcublas.so.13")["outcome"] == "driver-too-old"
 
 
+def test_a_scan_sets_nvidias_libraries_apart_from_those_that_need_mending(kcachectl):
+    content = library(fatbin("nvrtc13.0-sm_90.cubin"), fatbin("nvrtc13.0-sm_80.cubin"))
+    write("site/ext.so", content)
+    write("site/libnccl.so.2", content)
+    files = kcachectl.json("inspect", "site", "--arch", "9.0", status=1)["files"]
+    assert [file["verdicts"][0]["by_design"] for file in files] == [False, True]
+    text = kcachectl("inspect", "site", "--arch", "9.0", status=1).stdout
+    assert "ext.so has parts that will not run" in text
+    assert "2 will not.\nOf those that will not, 1 is NVIDIA's and probably fine." in text
+
+
 def test_a_cubin_needs_a_driver_of_its_major_version(verdict):
     assert verdict(sample("nvrtc12.9-sm_86.cubin"), "8.9", "12.0")["runs"]
     assert "Upgrade to driver 525.60.13" in verdict(sample("nvrtc12.9-sm_86.cubin"), "8.9", "11.8")["remedy"]
@@ -224,7 +235,7 @@ def test_with_no_gpu_it_lists_what_the_file_can_serve(kcachectl):
     file = write("a", fatbin("nvrtc11.8-sm_80.cubin", "nvrtc12.9-compute_100.ptx"))
     outcome = kcachectl.json("inspect", file)
     serves = {each["gpu"]: (each["outcome"], each["least_driver"]) for each in outcome["files"][0]["serves"]}
-    assert outcome["runs"] is None
+    assert (outcome["runs"], outcome["targets"]) == (False, [])
     assert serves["sm_89"] == ("machine-code", "11.0")
     assert serves["sm_120"] == ("ptx-jit", "12.9")
     assert not {"sm_75", "sm_87", "sm_90"} & serves.keys()

@@ -115,6 +115,15 @@ def test_fatbins_kept_as_data_are_counted_and_not_judged(kcachectl):
     write("file", library(LZ4_FATBIN, LZ4_FATBIN[:8], ZSTD_FATBIN, section=".rodata"))
     (file,) = kcachectl.json("inspect", "file", *H100, status=1)["files"]
     assert (file["unjudged_fatbins"], file["runs"]) == (2, None)
+    assert "1 cannot be judged" in kcachectl("inspect", "file", write("good", CUBIN), *H100).stdout
+
+
+def test_fatbins_kept_as_data_fail_if_none_is_for_the_gpu(kcachectl):
+    write("folder/app", library(sample("nvcc13.0-sm75.fatbin"), fatbin("nvrtc13.0-sm_80.cubin"), section=".rodata"))
+    write("folder/good", CUBIN)
+    file = by_path(kcachectl.json("inspect", "folder", *H100, status=1))["folder/app"]
+    assert file["runs"] is False
+    assert "machine code for 7.5 (sm_75) and 8.0 (sm_80) only" in file["verdicts"][0]["cause"]
 
 
 @pytest.mark.parametrize("path", ["/bin/sh", "notes.txt", "folder", "pure.whl"])

@@ -10,12 +10,18 @@ struct inspection {
     const struct report_form *form;
 };
 
-static bool fails_somewhere(const struct report *report, const struct holding *holding)
+static void count_verdicts(struct report *report, const struct holding *holding)
 {
-    for (size_t i = 0; i < report->sites.count; i++)
-        if (holding_judge(holding, &report->sites.items[i].target, report->policy).failing)
-            return true;
-    return false;
+    bool fails = false, by_design = true;
+    for (size_t i = 0; i < report->sites.count; i++) {
+        struct judgement judgement = holding_judge(holding, &report->sites.items[i].target, report->policy);
+        fails = fails || judgement.failing;
+        by_design = by_design && (!judgement.failing || judgement.by_design);
+    }
+    report->with_code += holding->units || fails;
+    report->unjudged += !holding->units && holding->carried && !fails;
+    report->failing += fails;
+    report->by_design += fails && by_design;
 }
 
 static void on_found(struct scan *scan, const struct holding *holding, const struct error *problem)
@@ -28,9 +34,8 @@ static void on_found(struct scan *scan, const struct holding *holding, const str
     if (problem && report->unreadable++ == 0) {
         error_set(&report->first_problem, problem->code, "%s cannot be inspected. %s", holding->path, problem->message);
         error_remedy(&report->first_problem, "%s", problem->remedy);
-    } else if (!problem && holding->units) {
-        report->with_code++;
-        report->failing += fails_somewhere(report, holding);
+    } else if (!problem) {
+        count_verdicts(report, holding);
     }
 }
 

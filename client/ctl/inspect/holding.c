@@ -52,13 +52,40 @@ bool holding_has_linked_code(const struct holding *holding)
 
 void holding_add_carried(struct holding *holding, const struct unit *unit)
 {
+    struct unit *all = &holding->carried_code;
     holding->carried += unit->count > 0;
-    for (const struct code *code = unit->codes; code < unit->codes + unit->count; code++) {
-        if (code->arch.sm && (!holding->oldest_carried || code->arch.sm < holding->oldest_carried))
-            holding->oldest_carried = code->arch.sm;
-        if (code->arch.sm > holding->newest_carried)
-            holding->newest_carried = code->arch.sm;
+    if (!all->codes)
+        all->codes = arena_alloc(&holding->arena, UNIT_MAX_CODES * sizeof *all->codes);
+    for (size_t i = 0; all->codes && i < unit->count && all->count < UNIT_MAX_CODES; i++) {
+        struct code code = {.kind = unit->codes[i].kind, .arch = unit->codes[i].arch};
+        size_t at = 0;
+        while (at < all->count && code_compare(&all->codes[at], &code) != 0)
+            at++;
+        if (at == all->count)
+            all->codes[all->count++] = code;
     }
+}
+
+void holding_carried_range(const struct holding *holding, int *oldest, int *newest)
+{
+    *oldest = *newest = 0;
+    for (size_t i = 0; i < holding->carried_code.count; i++) {
+        int sm = holding->carried_code.codes[i].arch.sm;
+        if (sm && (!*oldest || sm < *oldest))
+            *oldest = sm;
+        if (sm > *newest)
+            *newest = sm;
+    }
+}
+
+/* Code of a kind that kcache does not know may be for any GPU. */
+static bool may_carry_code_for(const struct holding *holding, int sm)
+{
+    const struct unit *all = &holding->carried_code;
+    for (size_t i = 0; i < all->count; i++)
+        if (all->codes[i].kind == KCACHE_KIND_AUTO || compat_fits_gpu(&all->codes[i], sm))
+            return true;
+    return false;
 }
 
 const struct code *holding_next_code(const struct holding *holding, const struct code *previous, size_t *count)
@@ -134,6 +161,11 @@ static struct failure judge_linked(struct failure linked, struct failure input)
 struct judgement holding_judge(const struct holding *holding, const struct target *target, struct jit_policy policy)
 {
     struct judgement judgement = {0};
+    bool carries_some = may_carry_code_for(holding, target->gpu.sm);
+    if (!holding->units && holding->carried_code.count && !carries_some)
+        return (struct judgement){{&holding->carried_code, {OUTCOME_WRONG_GPU, NULL}, target, holding->maker},
+                                  .failing = 1};
+
     struct failure input = judge_inputs(holding, target, policy);
     for (const struct shape *shape = holding->shapes; shape; shape = shape->next) {
         if (shape->unit.is_hollow)
@@ -153,8 +185,7 @@ struct judgement holding_judge(const struct holding *holding, const struct targe
             judgement.like_worst = shape->count;
         }
     }
-    bool has_other_parts =
-        judgement.failing < holding->units || (holding->oldest_carried && holding->oldest_carried <= target->gpu.sm);
+    bool has_other_parts = judgement.failing < holding->units || carries_some;
     judgement.by_design =
         holding->maker == MAKER_NVIDIA && judgement.worst.ruling.outcome == OUTCOME_WRONG_GPU && has_other_parts;
     return judgement;
@@ -164,7 +195,7 @@ static const char *subject_of(const struct holding *holding, const struct judgem
 {
     if (judgement->left_out)
         return "One of the source files that were linked into it";
-    if (holding->units == 1)
+    if (holding->units <= 1)
         return "It";
     if (judgement->failing == 1)
         return "That one";
@@ -182,11 +213,14 @@ void holding_explain(const struct holding *holding, const struct judgement *judg
         error_append(error, " Another %zu would need driver %s or newer.", judgement->too_new,
                      compat_driver_label(judgement->least_driver).text);
 
-    if (judgement->by_design)
-        error_remedy(error, "This need not be a fault. " NVIDIA_CAVEAT " If calls into it do fail:\n");
-    else if (failing < holding->units)
+    if (judgement->by_design) {
+        error_remedy(error, "This need not be a fault. " NVIDIA_CAVEAT " Only if calls into it do fail:\n");
+    } else if (failing < holding->units && judgement->worst.ruling.outcome != OUTCOME_NEEDS_LINK) {
         error_append(error, " The rest load, so the error comes only when a kernel from %s is called.",
                      failing == 1 ? "that one" : "those");
+        if (judgement->worst.ruling.outcome == OUTCOME_WRONG_GPU)
+            error_append(error, " A library that keeps parts for particular GPUs may never do that here.");
+    }
     explain_remedy(&judgement->worst, error);
 }
 
@@ -195,4 +229,5 @@ void holding_free(struct holding *holding)
     arena_free(&holding->arena);
     holding->shapes = holding->inputs = NULL;
     holding->units = 0;
+    holding->carried_code = (struct unit){0};
 }

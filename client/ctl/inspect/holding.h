@@ -23,11 +23,10 @@ struct holding {
     const char *format; /* A stable word: "cubin", "library"... */
     enum maker maker;
     struct shape *shapes;
-    struct shape *inputs; /* That relocatable code. It is neither listed nor counted. */
-    size_t units;         /* Without the hollow ones, which are listed and not judged. */
-    size_t carried;       /* Fatbins among the data of a library, which its own code picks from. They are not judged. */
-    int oldest_carried;   /* The range of compute capabilities in those. */
-    int newest_carried;
+    struct shape *inputs;     /* That relocatable code. It is neither listed nor counted. */
+    size_t units;             /* Without the hollow ones, which are listed and not judged. */
+    size_t carried;           /* Fatbins among the data of a library, which its own code picks from. */
+    struct unit carried_code; /* One piece for each kind and architecture in those. */
     struct arena arena;
 };
 
@@ -58,10 +57,16 @@ bool holding_has_linked_code(const struct holding *holding);
 
 void holding_add_carried(struct holding *holding, const struct unit *unit);
 
+/* The range of compute capabilities in the carried fatbins; zeros if they name none. */
+void holding_carried_range(const struct holding *holding, int *oldest, int *newest);
+
 /* Steps through the different pieces of code in order, from `previous` = NULL, and tells how often each occurs. */
 const struct code *holding_next_code(const struct holding *holding, const struct code *previous, size_t *count);
 
-/* The holding must have units. The judgement points into it, and to `target`. */
+/*
+ * The judgement points into the holding, and to `target`. Without units there is never a "yes": it fails if none of the
+ * carried code is for the GPU, and otherwise has no worst unit.
+ */
 struct judgement holding_judge(const struct holding *holding, const struct target *target, struct jit_policy policy);
 
 /* Sets the cause and the remedy for a judgement with failing units. */

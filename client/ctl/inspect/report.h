@@ -14,6 +14,8 @@ struct report {
     size_t written;
     size_t with_code;
     size_t failing;
+    size_t by_design; /* Among the failing. */
+    size_t unjudged;  /* With carried code alone, which may or may not run. Not among `with_code`. */
     size_t unreadable;
     struct error first_problem; /* With the path in its message. */
 

@@ -26,12 +26,12 @@ static json_t *verdict_json(const struct holding *holding, const struct judgemen
     struct error why = {0};
     if (judgement->failing)
         holding_explain(holding, judgement, &why);
-    return json_pack("{s:s, s:b, s:s, s:I, s:I, s:o, s:o, s:o}", "gpu",
+    return json_pack("{s:s, s:b, s:b, s:s, s:I, s:I, s:o, s:o, s:o}", "gpu",
                      arch_label(judgement->worst.target->gpu, KCACHE_KIND_CUBIN).text, "runs", !judgement->failing,
-                     "outcome", outcome_name(judgement->worst.ruling.outcome), "failing_units",
-                     (json_int_t)judgement->failing, "jit_units", (json_int_t)judgement->jit, "least_driver",
-                     version_json(judgement->least_driver), "cause", output_json_text(why.message), "remedy",
-                     output_json_text(why.remedy));
+                     "by_design", judgement->by_design, "outcome", outcome_name(judgement->worst.ruling.outcome),
+                     "failing_units", (json_int_t)judgement->failing, "jit_units", (json_int_t)judgement->jit,
+                     "least_driver", version_json(judgement->least_driver), "cause", output_json_text(why.message),
+                     "remedy", output_json_text(why.remedy));
 }
 
 static void add_verdicts(json_t *file, const struct report *report, const struct holding *holding)
@@ -40,10 +40,12 @@ static void add_verdicts(json_t *file, const struct report *report, const struct
     bool runs = true;
     for (size_t i = 0; i < report->sites.count; i++) {
         struct judgement judgement = holding_judge(holding, &report->sites.items[i].target, report->policy);
-        json_array_append_new(list, verdict_json(holding, &judgement));
+        if (judgement.worst.unit)
+            json_array_append_new(list, verdict_json(holding, &judgement));
         runs = runs && !judgement.failing;
     }
-    json_object_set_new(file, "runs", json_boolean(runs));
+    if (json_array_size(list))
+        json_object_set_new(file, "runs", json_boolean(runs));
     json_object_set_new(file, "verdicts", list);
 }
 
@@ -86,10 +88,12 @@ static void write_file(const struct report *report, const struct holding *holdin
         json_object_set_new(file, "units", json_integer((json_int_t)holding->units));
         json_object_set_new(file, "images", images_json(holding));
         json_object_set_new(file, "unjudged_fatbins", json_integer((json_int_t)holding->carried));
-        if (holding->units)
-            (report->sites.count ? add_verdicts : add_reach)(file, report, holding);
-        else if (!holding->carried)
+        if (!holding->units && !holding->carried)
             json_object_set_new(file, "note", json_string("It holds no GPU code."));
+        else if (report->sites.count)
+            add_verdicts(file, report, holding);
+        else if (holding->units)
+            add_reach(file, report, holding);
     }
     write_value(report->written ? ",\n    " : "\n    ", file);
 }
@@ -99,8 +103,7 @@ static void end(const struct report *report)
     write_value("\n  ],\n  \"looked_at\": ", json_integer((json_int_t)report->looked_at));
     if (report->unreadable)
         write_value(",\n  \"error\": ", output_json_error(&report->first_problem));
-    bool answered = report->sites.count || report->unreadable;
-    write_value(",\n  \"runs\": ", answered ? json_boolean(report_all_run(report)) : json_null());
+    write_value(",\n  \"runs\": ", json_boolean(report->sites.count && report_all_run(report)));
     fputs("\n}\n", stdout);
 }
 

@@ -92,7 +92,12 @@ static void describe_verdict(struct buf *page, const struct report *report, cons
                              const struct site *site)
 {
     struct judgement judgement = holding_judge(holding, &site->target, report->policy);
-    const char *no = judgement.by_design ? "has parts that will not run" : "will not run";
+    if (!judgement.worst.unit) {
+        buf_printf(page, "%s holds GPU code that cannot be judged for %s.\n", holding->path, site->name);
+        return;
+    }
+    bool in_part = judgement.failing < holding->units && judgement.worst.ruling.outcome != OUTCOME_NEEDS_LINK;
+    const char *no = in_part || judgement.by_design ? "has parts that will not run" : "will not run";
     buf_printf(page, "%s %s on %s", holding->path, judgement.failing ? no : "runs", site->name);
     if (site->target.driver)
         buf_printf(page, " with a driver for CUDA %s", version_label(site->target.driver).text);
@@ -127,7 +132,7 @@ static void describe_code(struct buf *page, const struct report *report, const s
         buf_printf(page, "%s holds GPU code in %zu translation units (source files).\n", holding->path, holding->units);
     else if (sites->count == 0)
         buf_printf(page, "%s holds GPU code.\n", holding->path);
-    if (sites->count == 0 || report->list_images)
+    if (holding->shapes && (sites->count == 0 || report->list_images))
         list_images(page, holding);
     if (sites->count == 0)
         describe_reach(page, holding, sites->driver);
@@ -135,13 +140,15 @@ static void describe_code(struct buf *page, const struct report *report, const s
 
 static void describe_carried(struct buf *page, const struct holding *holding)
 {
-    buf_printf(page, "  Not judged: %zu bundle%s of GPU code (fatbins) kept as data, from which it picks as it runs",
-               holding->carried, prose_plural(holding->carried));
-    if (holding->oldest_carried)
-        buf_printf(page, ", for compute capability %s",
-                   capability_label((struct arch){.sm = holding->oldest_carried}).text);
-    if (holding->newest_carried > holding->oldest_carried)
-        buf_printf(page, " to %s", capability_label((struct arch){.sm = holding->newest_carried}).text);
+    int oldest, newest;
+    holding_carried_range(holding, &oldest, &newest);
+    buf_printf(page, "  %s %zu bundle%s of GPU code (fatbins) as data, from which it picks as it runs",
+               holding->units ? "Not judged: it also keeps" : "It keeps", holding->carried,
+               prose_plural(holding->carried));
+    if (oldest)
+        buf_printf(page, ", for compute capability %s", capability_label((struct arch){.sm = oldest}).text);
+    if (newest > oldest)
+        buf_printf(page, " to %s", capability_label((struct arch){.sm = newest}).text);
     buf_puts(page, ".\n");
 }
 
@@ -157,33 +164,42 @@ static void write_file(const struct report *report, const struct holding *holdin
         buf_printf(&page, "kcachectl: %s cannot be inspected.\n", holding->path);
         prose_indent(&page, 2, problem->message);
         prose_indent(&page, 2, problem->remedy);
-    } else if (holding->units) {
+    } else if (holding->units || (holding->carried && report->sites.count)) {
         describe_code(&page, report, holding);
     } else {
         buf_printf(&page, "%s holds %s.\n", holding->path,
                    holding->carried  ? "GPU code that cannot be judged"
                    : holding->shapes ? "no GPU code, only empty placeholders"
                                      : "no GPU code");
+        if (holding->shapes && (report->list_images || !report->sites.count))
+            list_images(&page, holding);
     }
-    if (!problem && !holding->units && holding->shapes && (report->list_images || !report->sites.count))
-        list_images(&page, holding);
     if (!problem && holding->carried)
         describe_carried(&page, holding);
     output_text(problem ? stderr : stdout, buf_text(&page));
     fflush(stdout);
 }
 
+static void sum_up(const struct report *report)
+{
+    size_t holders = report->with_code + report->unjudged;
+    printf("\nOf %zu files looked at, %zu hold%s GPU code", report->looked_at, holders, holders == 1 ? "s" : "");
+    if (report->sites.count && report->with_code)
+        printf(": %zu will run and %zu will not", report->with_code - report->failing, report->failing);
+    if (report->unjudged)
+        printf(". %zu cannot be judged", report->unjudged);
+    if (report->unreadable)
+        printf(". %zu could not be inspected", report->unreadable);
+    puts(".");
+    if (report->by_design)
+        printf("Of those that will not, %zu %s NVIDIA's and probably fine. " NVIDIA_CAVEAT "\n", report->by_design,
+               report->by_design == 1 ? "is" : "are");
+}
+
 static void end(const struct report *report)
 {
-    if (report->with_code + report->unreadable > 1) {
-        printf("\nOf %zu files looked at, %zu hold%s GPU code", report->looked_at, report->with_code,
-               report->with_code == 1 ? "s" : "");
-        if (report->sites.count && report->with_code)
-            printf(": %zu will run and %zu will not", report->with_code - report->failing, report->failing);
-        if (report->unreadable)
-            printf(". %zu could not be inspected", report->unreadable);
-        puts(".");
-    }
+    if (report->with_code + report->unjudged + report->unreadable > 1)
+        sum_up(report);
     if (report->sites.count == 0 && report->with_code) {
         putchar('\n');
         output_text(stdout, report->why_no_site.message);
