@@ -32,8 +32,10 @@ struct shape *shape_new(const char *paths, size_t size);
 struct shape *shape_ref(struct shape *shape);
 void shape_unref(struct shape *shape);
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `path` is a name that it declares.
 #define SHAPE_FOREACH(path, shape)                                                                                     \
     for (const char *path = (shape)->paths; path < (shape)->paths + (shape)->size; path += strlen(path) + 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 enum source {
     SOURCE_NONE, /* The file is absent. */
