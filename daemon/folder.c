@@ -1,7 +1,10 @@
 #include "daemon/folder.h"
 
 #include <errno.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+
+#define LOCK_PATIENCE_MS 2000
 
 static bool make_one(const char *path, mode_t mode)
 {
@@ -37,4 +40,15 @@ bool folder_check_owner(const char *path, struct error *error)
         return true;
     error_set(error, KCACHE_ERROR_DENIED, "%s belongs to another user (uid %u).", path, owner);
     return error_remedy(error, "Run the daemon as that user, or choose another folder.");
+}
+
+bool folder_take_lock(int fd)
+{
+    const uint64_t deadline_ms = monotonic_ms() + LOCK_PATIENCE_MS;
+    while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK || monotonic_ms() >= deadline_ms)
+            return false;
+        usleep(10000);
+    }
+    return true;
 }

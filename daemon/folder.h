@@ -10,3 +10,9 @@ bool folder_make(const char *path, mode_t mode);
 
 /* Fails if another user, root aside, owns the folder. In /tmp anyone could have made it first. */
 bool folder_check_owner(const char *path, struct error *error);
+
+/*
+ * Takes flock()'s exclusive lock, or fails with errno set. It waits a little: a daemon that was killed while it started
+ * a worker has left its locks with that child, until the child gets to exec().
+ */
+bool folder_take_lock(int fd);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -80,10 +79,18 @@ static bool take_lock(struct listener *listener, struct error *error)
     char path[PATH_MAX + 8];
     snprintf(path, sizeof path, "%s.lock", listener->path);
     listener->lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (listener->lock >= 0 && flock(listener->lock, LOCK_EX | LOCK_NB) == 0)
+    if (listener->lock >= 0 && folder_take_lock(listener->lock))
         return true;
     return errno == EWOULDBLOCK ? refuse_second_daemon(listener->path, error)
                                 : error_errno(error, KCACHE_ERROR_IO, "Cannot lock %s", path);
+}
+
+/* A killed daemon's child may hold its socket for a moment more. In another pid namespace the listener's id reads 0. */
+static bool listener_has_died(int probe)
+{
+    struct ucred peer;
+    return getsockopt(probe, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 && peer.pid > 0 &&
+           kill(peer.pid, 0) != 0 && errno == ESRCH;
 }
 
 static bool remove_stale(const char *path, struct error *error)
@@ -94,7 +101,7 @@ static bool remove_stale(const char *path, struct error *error)
     if (!S_ISSOCK(status.st_mode))
         return error_set(error, KCACHE_ERROR_INVALID, "%s exists and is not a socket.", path);
     AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (probe >= 0 && (socket_connect(probe, path) == 0 || errno == EAGAIN))
+    if (probe >= 0 && (socket_connect(probe, path) == 0 || errno == EAGAIN) && !listener_has_died(probe))
         return refuse_second_daemon(path, error);
     return unlink(path) == 0 || error_errno(error, KCACHE_ERROR_IO, "Cannot replace the stale socket %s", path);
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include "common/tree.h"
 #include "daemon/folder.h"
@@ -228,7 +227,7 @@ static bool lock_folder(const char *path, int *lock, struct error *error)
         return error_errno(error, KCACHE_ERROR_IO, "Cannot open the cache folder %s", path);
 
     /* Where a folder cannot be locked, as on NFS, SQLite's own lock keeps a second daemon from storing. */
-    if (flock(*lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+    if (folder_take_lock(*lock) || errno != EWOULDBLOCK)
         return true;
     error_set(error, KCACHE_ERROR_UNAVAILABLE, "Another daemon is already running on the store in %s.", path);
     return error_remedy(error, "Stop it, or choose another folder with --cache-dir.");

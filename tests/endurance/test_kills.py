@@ -1,6 +1,8 @@
 """kill -9 at random moments under load: every start succeeds, every answer is right, and the store is never damaged."""
 
 import contextlib
+import fcntl
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -62,3 +64,23 @@ def test_a_daemon_that_is_killed_at_any_moment_starts_again_and_serves_no_wrong_
     daemon.ctl("verify", "--admin")
     assert "damaged" not in daemon.log and "not stored" not in daemon.log
     assert len(list(daemon.cache_dir.glob("toolkits/*"))) <= 2
+
+
+@pytest.mark.parametrize("locked", ["cache", "kcache.sock.lock"])
+def test_a_start_waits_for_a_lock_that_a_killed_daemons_child_still_holds(start_daemon, locked):
+    daemon = start_daemon()
+    daemon.kill()
+    held = os.open(daemon.folder / locked, os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_EX)
+
+    def is_waiting():
+        with contextlib.suppress(AttributeError, FileNotFoundError):
+            opened = [os.readlink(f"/proc/{daemon.pid}/fd/{fd}") for fd in process.descriptors_of(daemon.pid)]
+            return str(daemon.folder / locked) in opened
+        return False
+
+    with ThreadPoolExecutor() as threads:
+        starting = threads.submit(daemon.start)
+        process.wait_until(lambda: starting.done() or is_waiting(), "it has opened the lock")
+        os.close(held)
+        assert starting.result().status()["pid"] == daemon.pid

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import struct
 
 from support import process
 from support.ctl import Ctl
@@ -22,7 +23,7 @@ class Daemon:
         self.flags = [*flags] if discover else ["--no-discover", *flags]
         self.env = env
         self.user = user
-        self.process = None
+        self.process = self._killed = None
         if user is not None:
             os.chown(self.folder, user, user)
 
@@ -52,7 +53,10 @@ class Daemon:
     def _listens(self):
         assert self.process.poll() is None, f"The daemon exited {self.process.returncode}:\n{self.log}"
         with socket.socket(socket.AF_UNIX) as probe:
-            return probe.connect_ex(str(self.socket)) == 0
+            if probe.connect_ex(str(self.socket)) != 0:
+                return False
+            listener, _, _ = struct.unpack("3i", probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        return listener != self._killed  # A child that it was starting may hold its socket a moment longer.
 
     def stop(self):
         """Fails unless the daemon was still running, and stops cleanly."""
@@ -71,6 +75,7 @@ class Daemon:
     def kill(self):
         self.process.kill()
         self.process.wait()
+        self._killed = self.pid
         self.process = None
 
     def restart(self):
