@@ -58,7 +58,9 @@ int main(int argc, char **argv)
     signal(SIGHUP, SIG_IGN); /* Until the server is there to reload. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    if (!child_find_program(&error) || !server_run(&settings, &error))
+    struct server server;
+    if (!child_find_program(&error) || !server_start(&server, &settings, &error))
         return fail(EXIT_CANNOT_START, &error);
+    server_run(&server);
     return EXIT_SUCCESS;
 }

@@ -144,28 +144,32 @@ static bool start(struct server *server, struct error *error)
            (server->host = host_open(server, error));
 }
 
-bool server_run(struct settings *settings, struct error *error)
+void server_run(struct server *server)
 {
-    struct server server = {.settings = settings};
-    if (!manager_open(&server.manager, error))
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+
+    remote_free(&server->remote);
+    users_free(&server->users);
+    tallies_free(&server->by_version);
+    uv_loop_close(&server->loop);
+}
+
+bool server_start(struct server *server, struct settings *settings, struct error *error)
+{
+    *server = (struct server){.settings = settings};
+    if (!manager_open(&server->manager, error))
         return false;
-    int result = uv_loop_init(&server.loop);
+    int result = uv_loop_init(&server->loop);
     if (result != 0)
         return error_set(error, KCACHE_ERROR_IO, "Cannot start the event loop: %s.", uv_strerror(result));
 
-    prepare(&server);
-    bool started = start(&server, error);
-    if (started) {
-        log_info("Release " KCACHE_VERSION " listens on %s.", listener_path(server.job_listener));
-        manager_tell(&server.manager, "READY=1");
-    } else {
-        stop(&server);
+    prepare(server);
+    if (!start(server, error)) {
+        stop(server);
+        server_run(server);
+        return false;
     }
-    uv_run(&server.loop, UV_RUN_DEFAULT);
-
-    remote_free(&server.remote);
-    users_free(&server.users);
-    tallies_free(&server.by_version);
-    uv_loop_close(&server.loop);
-    return started;
+    log_info("Release " KCACHE_VERSION " listens on %s.", listener_path(server->job_listener));
+    manager_tell(&server->manager, "READY=1");
+    return true;
 }

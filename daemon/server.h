@@ -48,5 +48,7 @@ struct server {
     struct tallies by_version;
 };
 
-/* Serves until SIGTERM or SIGINT, or until it has been idle for long enough. False if it could not start. */
-bool server_run(struct settings *settings, struct error *error);
+bool server_start(struct server *server, struct settings *settings, struct error *error);
+
+/* Serves until SIGTERM or SIGINT, or until it has been idle for long enough. Then frees everything. */
+void server_run(struct server *server);
