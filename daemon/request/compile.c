@@ -194,7 +194,7 @@ static void on_worker_message(void *owner, struct frame *frame)
     } else if (message->abort->out_of_memory) {
         worker_blame_memory(compile->worker, &error);
     } else {
-        error_set(&error, KCACHE_ERROR_CRASH, "%s", message->abort->message);
+        error_set(&error, KCACHE_ERROR_CRASH, "The compiler gave up. %s", message->abort->message);
     }
     landing_fail(compile->request, &error);
 }
