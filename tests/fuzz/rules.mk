@@ -20,8 +20,12 @@ FUZZ_SETTINGS = BUILD=$(BUILD)/fuzz CC=clang SANITIZE=address,undefined CFLAGS='
 
 $(FUZZ_TARGETS:%=$(BUILD)/fuzz_%): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(UNIT_ARCHIVES) $(COMMON)
 	$(call step,LINK)
-	$(Q)$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(COMMON_LIBS) \
+	$(Q)$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(filter %.a,$^) $(COMMON_LIBS) \
 	    $(call pkg,--libs,$(DAEMON_PACKAGES) $(CTL_PACKAGES))
+
+# These two run a whole daemon.
+$(BUILD)/fuzz_requests $(BUILD)/fuzz_worker: $(call objects,tests/fuzz/stage)
+$(BUILD)/fuzz_requests $(BUILD)/fuzz_worker: ALL_LDFLAGS += -Wl,--wrap=user_get
 
 $(BUILD)/seeds: tests/fuzz/seeds.py tests/support/images.py
 	$(call step,SEEDS)

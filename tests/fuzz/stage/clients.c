@@ -1,0 +1,203 @@
+#include "tests/fuzz/stage/stage.h"
+
+#define IDS 4
+
+static struct client {
+    struct peer peer;
+    struct frame questions[IDS]; /* The latest for each id. */
+} clients[3];
+
+static uid_t connecting;
+
+/* The link replaces user_get() with this, since the kernel would say that all clients are one user. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+__typeof__(user_get) __real_user_get, __wrap_user_get;
+
+struct user *__wrap_user_get(struct server *server, uid_t uid)
+{
+    return __real_user_get(server, connecting ? connecting : uid);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+static void say(struct client *client, uint64_t id, Kcache__ClientMessage message, const void *payload, size_t size)
+{
+    message.id = id;
+    peer_send(&client->peer, &message, payload, size);
+}
+
+static struct client *pick_client(struct input *input)
+{
+    uint8_t choice = input_byte(input);
+    size_t index = choice % ARRAY_SIZE(clients);
+    struct client *client = &clients[index];
+    if (client->peer.is_open)
+        return client;
+    connecting = (uid_t)(61001 + index % 2);
+    session_open(&stage_server, peer_open(&client->peer, &kcache__daemon_message__descriptor), index == 2);
+    connecting = 0;
+    Kcache__Hello hello = KCACHE__HELLO__INIT;
+    hello.highest_version = PROTOCOL_VERSION;
+    if (choice != UINT8_MAX)
+        say(client, 0, CLIENT_MESSAGE(HELLO, hello, &hello), NULL, 0);
+    return client;
+}
+
+static uint64_t pick_id(struct input *input)
+{
+    return 1 + input_below(input, IDS - 1);
+}
+
+/* Few sources and options, so that requests meet. The count of inputs keeps the store from having them all. */
+void client_compiles(struct input *input)
+{
+    struct client *client = pick_client(input);
+    uint64_t id = pick_id(input);
+    uint8_t choice = input_byte(input);
+    AUTO_BUF source = {0};
+    buf_printf(&source, "%s%d %zu", choice & 1 ? "#include <a.h>\n" : "", choice & 2, choice & 4 ? 0 : stage_plays);
+    char *word = wire_text(wild_word(input));
+    Kcache__Wish wish = KCACHE__WISH__INIT;
+    wish.sm = 80;
+    Kcache__Compile compile = KCACHE__COMPILE__INIT;
+    compile.wish = &wish;
+    compile.source_size = source.size;
+    compile.options = compile.name_expressions = &word;
+    compile.n_options = (choice & 8) != 0;
+    compile.n_name_expressions = (choice & 16) != 0;
+    const struct guest *guest = TAILQ_FIRST(&stage_server.guests->all);
+    if (choice & 32 && guest)
+        compile.exact_toolkit = wire_bytes(&guest->berth.digest, DIGEST_SIZE);
+    say(client, id, CLIENT_MESSAGE(COMPILE, compile, &compile), source.data, source.size + 1);
+}
+
+/* The toolkit of id N is two libraries of N zeros. */
+void client_brings(struct input *input)
+{
+    struct client *client = pick_client(input);
+    uint64_t id = pick_id(input), sizes[] = {id, id};
+    uint8_t stamps = (uint8_t)input_below(input, 4);
+    Kcache__Bring bring = KCACHE__BRING__INIT;
+    bring.stamps = wire_bytes(&stamps, 1);
+    bring.n_sizes = ARRAY_SIZE(sizes);
+    bring.sizes = sizes;
+    say(client, id, CLIENT_MESSAGE(BRING, bring, &bring), NULL, 0);
+}
+
+/* Every path holds the same file, of `size` zeros, or none does if that is 0. */
+static void answer(struct client *client, const Kcache__DaemonMessage *question, size_t size)
+{
+    static const char zeros[IDS];
+    struct digest digests[] = {digest_of(zeros, question->id), digest_of(zeros, question->id)};
+    Kcache__File file = KCACHE__FILE__INIT;
+    if (question->body_case == KCACHE__DAEMON_MESSAGE__BODY_IDENTIFY) {
+        Kcache__Identity identity = KCACHE__IDENTITY__INIT;
+        digests[0] = identity_of(digests);
+        identity.digest = wire_bytes(digests, DIGEST_SIZE);
+        say(client, question->id, CLIENT_MESSAGE(IDENTITY, identity, &identity), NULL, 0);
+    } else if (question->body_case == KCACHE__DAEMON_MESSAGE__BODY_PROVE) {
+        uint32_t files[64];
+        for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+            files[i] = size > 0;
+        digests[0] = digest_of(zeros, size);
+        Kcache__Proof proof = KCACHE__PROOF__INIT;
+        proof.n_files = MIN(question->prove->n_paths, ARRAY_SIZE(files));
+        proof.files = files;
+        proof.digests = wire_bytes(digests, DIGEST_SIZE);
+        proof.n_mtimes = 1;
+        proof.mtimes = &(int64_t){0};
+        say(client, question->id, CLIENT_MESSAGE(PROOF, proof, &proof), NULL, 0);
+    } else {
+        size = question->body_case == KCACHE__DAEMON_MESSAGE__BODY_READ_LIBRARY ? question->id : size;
+        file.found = size > 0;
+        say(client, question->id, CLIENT_MESSAGE(FILE, file, &file), zeros, size);
+    }
+}
+
+void client_answers(struct input *input)
+{
+    uint8_t choice = input_byte(input);
+    for (size_t i = 0; i < ARRAY_SIZE(clients) * IDS; i++) {
+        struct client *client = &clients[(choice / 3 + i) / IDS % ARRAY_SIZE(clients)];
+        CLEANUP(frame_free) struct frame question = frame_move(&client->questions[(choice / 3 + i) % IDS]);
+        if (question.message) {
+            answer(client, question.message, choice % 3);
+            return;
+        }
+    }
+}
+
+void client_cancels(struct input *input)
+{
+    struct client *client = pick_client(input);
+    Kcache__Empty nothing = KCACHE__EMPTY__INIT;
+    say(client, pick_id(input), CLIENT_MESSAGE(CANCEL, cancel, &nothing), NULL, 0);
+}
+
+static uint64_t fit(void *body)
+{
+    Kcache__ClientMessage *message = body;
+    message->id = 1 + message->id % (IDS - 1);
+    if (message->body_case != KCACHE__CLIENT_MESSAGE__BODY_COMPILE)
+        return 0;
+    uint64_t size = message->compile->source_size + 1;
+    for (size_t i = 0; i < message->compile->n_header_sizes; i++)
+        size += message->compile->header_sizes[i] + 1;
+    return size;
+}
+
+void client_asks_anything(struct input *input)
+{
+    peer_send_wild(&pick_client(input)->peer, input, &kcache__client_message__descriptor, fit);
+}
+
+void client_sends_noise(struct input *input)
+{
+    struct client *client = pick_client(input);
+    struct input noise = input_take(input, input_byte(input));
+    peer_write(&client->peer, noise.data, noise.size);
+}
+
+static void leave(struct client *client)
+{
+    peer_close(&client->peer);
+    for (size_t i = 0; i < IDS; i++)
+        frame_free(&client->questions[i]);
+}
+
+void client_leaves(struct input *input)
+{
+    leave(&clients[input_below(input, ARRAY_SIZE(clients))]);
+}
+
+void clients_leave(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(clients); i++)
+        leave(&clients[i]);
+}
+
+static void hear(struct client *client, struct frame *frame)
+{
+    const Kcache__DaemonMessage *message = frame->message;
+    const Kcache__DaemonMessage__BodyCase body = message->body_case;
+    if (body == KCACHE__DAEMON_MESSAGE__BODY_FAILURE)
+        REQUIRE(message->failure->status && *message->failure->message);
+    if (body == KCACHE__DAEMON_MESSAGE__BODY_RESULT)
+        REQUIRE(message->result->cubin_size + message->result->ptx_size + message->result->ltoir_size ==
+                frame->payload_size);
+    if (message->id < IDS &&
+        (body == KCACHE__DAEMON_MESSAGE__BODY_READ_FILE || body == KCACHE__DAEMON_MESSAGE__BODY_PROVE ||
+         body == KCACHE__DAEMON_MESSAGE__BODY_IDENTIFY || body == KCACHE__DAEMON_MESSAGE__BODY_READ_LIBRARY)) {
+        frame_free(&client->questions[message->id]);
+        client->questions[message->id] = frame_move(frame);
+    }
+}
+
+bool clients_listen(void)
+{
+    bool heard = false;
+    CLEANUP(frame_free) struct frame frame = {0};
+    for (struct client *client = clients; client < clients + ARRAY_SIZE(clients); client++)
+        for (; peer_hear(&client->peer, &frame); heard = true)
+            hear(client, &frame);
+    return heard;
+}

@@ -1,0 +1,143 @@
+#include "tests/fuzz/stage/stage.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+
+#define MOST_MOVES 64
+
+struct server stage_server;
+size_t stage_plays;
+
+static char folder[] = "/dev/shm/kcache-fuzz-XXXXXX";
+static size_t descriptors_at_rest;
+
+static void on_store_idle(struct task *task)
+{
+    task->done = NULL;
+}
+
+static void wait_for_other_threads(void)
+{
+    struct task last = {.done = on_store_idle};
+    store_submit(stage_server.store, &last);
+    while (last.done || stage_server.loop.active_reqs.count > 0)
+        uv_run(&stage_server.loop, UV_RUN_ONCE);
+}
+
+/* Unless it is patient, the next move may find the daemon in the middle of things. */
+static void let_daemon_act(bool patient)
+{
+    for (int quiet_turns = 0; quiet_turns < 2;) {
+        uv_run(&stage_server.loop, UV_RUN_NOWAIT);
+        if (patient)
+            wait_for_other_threads();
+        bool workers_heard = workers_listen();
+        quiet_turns = clients_listen() || workers_heard ? 0 : quiet_turns + 1;
+    }
+}
+
+/* Only sockets and the like: the store opens and closes its own files as it pleases. */
+static size_t count_descriptors(void)
+{
+    size_t count = 0;
+    DIR *list = opendir("/proc/self/fd");
+    struct stat status;
+    for (const struct dirent *item; (item = readdir(list));)
+        count += fstatat(dirfd(list), item->d_name, &status, 0) == 0 && S_ISSOCK(status.st_mode);
+    closedir(list);
+    return count;
+}
+
+static void clear_stage(void)
+{
+    clients_leave();
+    for (int turn = 0; turn < 2 || stage_server.session_count > 0 || workers_are_alive(); turn++) {
+        REQUIRE(turn < 1000);
+        let_daemon_act(turn > 0);
+        workers_die();
+    }
+    uv_run(&stage_server.loop, UV_RUN_NOWAIT);
+    uv_run(&stage_server.loop, UV_RUN_NOWAIT);
+}
+
+static void require_nothing_left(void)
+{
+    const struct server *server = &stage_server;
+    REQUIRE(!server->flights && TAILQ_EMPTY(&server->held) && TAILQ_EMPTY(&server->watch.compiles));
+    REQUIRE(server->scheduler.running == 0 && server->scheduler.queued == 0 && server->own_lane.bytes == 0);
+    REQUIRE(TAILQ_EMPTY(&server->guests->brings));
+    const struct user *user;
+    SLIST_FOREACH (user, &server->users.all, link)
+        REQUIRE(!user->connections && !user->calls && !user->lane.bytes && !user->share.running && !user->share.parked);
+    REQUIRE(count_descriptors() <= descriptors_at_rest);
+}
+
+static int remove_one(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status;
+    (void)type;
+    (void)place;
+    return remove(path);
+}
+
+static void remove_folder(void)
+{
+    nftw(folder, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+static char *in_folder(struct arena *arena, const char *name)
+{
+    return (char *)arena_printf(arena, "%s/%s", folder, name);
+}
+
+/* No worker is real, so the toolkit's files need only be there. */
+static void start_daemon(void)
+{
+    static struct settings settings;
+    static struct arena arena;
+    REQUIRE(mkdtemp(folder) && mkdir(in_folder(&arena, "lib"), 0755) == 0 &&
+            mkdir(in_folder(&arena, "include"), 0755) == 0);
+    atexit(remove_folder);
+    static const char *const files[] = {"lib/libnvrtc.so", "lib/libnvrtc-builtins.so", "include/a.h", "empty.conf"};
+    for (size_t i = 0; i < ARRAY_SIZE(files); i++)
+        close(creat(in_folder(&arena, files[i]), 0644));
+
+    char *words[] = {"--config",          in_folder(&arena, "empty.conf"),
+                     "--socket",          in_folder(&arena, "socket"),
+                     "--cache-dir",       in_folder(&arena, "cache"),
+                     "--toolkit",         folder,
+                     "--no-discover",     "--jobs=2",
+                     "--max-size=1M",     "--memory-cache=8K",
+                     "--user-requests=6", "--user-toolkits=2"};
+    struct error error;
+    signal(SIGPIPE, SIG_IGN);
+    REQUIRE(settings_parse(&settings, ARRAY_SIZE(words), words, &error) &&
+            server_start(&stage_server, &settings, &error));
+    while (!registry_is_ready(stage_server.registry) || !host_is_ready(stage_server.host)) {
+        let_daemon_act(true);
+        worker_gets_ready(&(struct input){0});
+    }
+    clear_stage();
+    descriptors_at_rest = count_descriptors();
+
+    /* The fuzzer itself answers these. */
+    for (size_t i = 0; i < ARRAY_SIZE(stage_server.stop_signals); i++)
+        uv_signal_stop(&stage_server.stop_signals[i]);
+}
+
+void stage_play(struct input input, move *const *moves, size_t count)
+{
+    if (!stage_server.settings)
+        start_daemon();
+    stage_plays++;
+    for (int made = 0; input.size > 0 && made < MOST_MOVES; made++) {
+        uint8_t choice = input_byte(&input);
+        moves[choice % 32 % count](&input);
+        if (choice < 224)
+            let_daemon_act(choice < 160);
+    }
+    clear_stage();
+    require_nothing_left();
+}

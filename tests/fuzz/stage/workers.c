@@ -1,0 +1,200 @@
+/* Takes the place of daemon/child.c: a child is only the other end of a socket, which the fuzzer holds. */
+#include "daemon/child.h"
+#include "tests/fuzz/stage/stage.h"
+
+static struct child {
+    bool is_alive;
+    bool is_doomed;
+    bool is_ready;
+    struct peer peer;
+    struct frame job;
+    child_exited *exited;
+    void *owner;
+} children[16];
+
+#define FOR_EACH_CHILD(child)                                                                                          \
+    for (struct child * (child) = children; (child) < children + ARRAY_SIZE(children); (child)++)
+
+bool child_find_program(struct error *error)
+{
+    (void)error;
+    return true;
+}
+
+struct child *child_start(uv_loop_t *loop, const char *argument, child_exited *exited, void *owner, int *fd,
+                          struct error *error)
+{
+    (void)loop;
+    FOR_EACH_CHILD(child)
+    {
+        if (child->is_alive)
+            continue;
+        *child = (struct child){.is_alive = true, .is_doomed = argument != NULL, .exited = exited, .owner = owner};
+        *fd = peer_open(&child->peer, &kcache__to_worker__descriptor);
+        return child;
+    }
+    error_set(error, KCACHE_ERROR_IO, "There are too many workers.");
+    return NULL;
+}
+
+bool child_hand_over(struct child *child, int fd);
+bool child_hand_over(struct child *child, int fd)
+{
+    return child->is_alive && fd >= 0;
+}
+
+void child_kill(struct child *child)
+{
+    REQUIRE(child->is_alive);
+    child->is_doomed = true;
+}
+
+void child_discard(struct child *child)
+{
+    if (!child)
+        return;
+    child->exited = NULL;
+    child_kill(child);
+}
+
+uint64_t child_memory(const struct child *child)
+{
+    REQUIRE(child->is_alive);
+    return 0;
+}
+
+static void die(struct child *child, int status, int signal_number)
+{
+    peer_close(&child->peer);
+    frame_free(&child->job);
+    child->is_alive = false;
+    if (child->exited)
+        child->exited(child->owner, status, signal_number);
+}
+
+static void get_ready(struct child *child)
+{
+    Kcache__Ready ready = KCACHE__READY__INIT;
+    ready.version = VERSION(12, 9);
+    ready.ptx = VERSION(8, 8);
+    ready.n_sms = 1;
+    ready.sms = &(uint32_t){80};
+    if (!child->is_ready)
+        peer_send(&child->peer, &FROM_WORKER(READY, ready, &ready), NULL, 0);
+    child->is_ready = true;
+}
+
+/* Mostly one that has a job, and then it has said that it is ready. NULL if there is none. */
+static struct child *pick_child(struct input *input)
+{
+    uint8_t choice = input_byte(input);
+    for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
+        struct child *child = &children[(choice + i) % ARRAY_SIZE(children)];
+        if (child->is_alive && choice < 192 && child->job.message)
+            get_ready(child);
+        if (child->is_alive && (choice >= 192 || child->job.message))
+            return child;
+    }
+    return NULL;
+}
+
+void worker_gets_ready(struct input *input)
+{
+    (void)input;
+    FOR_EACH_CHILD(child)
+    if (child->is_alive && !child->is_doomed)
+        get_ready(child);
+}
+
+void worker_looks_up(struct input *input)
+{
+    struct child *child = pick_child(input);
+    Kcache__Lookup lookup = KCACHE__LOOKUP__INIT;
+    lookup.path = wire_text(wild_word(input));
+    if (child)
+        peer_send(&child->peer, &FROM_WORKER(LOOKUP, lookup, &lookup), NULL, 0);
+}
+
+void worker_finishes(struct input *input)
+{
+    struct child *child = pick_child(input);
+    const Kcache__ToWorker *message = child ? child->job.message : NULL;
+    if (!message)
+        return;
+    uint8_t choice = input_byte(input);
+    Kcache__Outcome outcome = KCACHE__OUTCOME__INIT;
+    outcome.nvrtc_result = choice & 1 ? NVRTC_ERROR_COMPILATION : NVRTC_SUCCESS;
+    outcome.depends_on_time = choice == 2;
+    outcome.log = wire_text(wild_word(input));
+    outcome.n_lowered_names = choice & 1 ? 0 : message->job->n_name_expressions;
+    outcome.lowered_names = message->job->name_expressions;
+    outcome.cubin_size = outcome.ptx_size = 2;
+    peer_send(&child->peer, &FROM_WORKER(OUTCOME, outcome, &outcome), "code", 4);
+}
+
+static uint64_t fit(void *body)
+{
+    const Kcache__FromWorker *message = body;
+    const Kcache__Outcome *outcome = message->body_case == KCACHE__FROM_WORKER__BODY_OUTCOME ? message->outcome : NULL;
+    return outcome ? outcome->cubin_size + outcome->ptx_size + outcome->ltoir_size : 0;
+}
+
+void worker_says_anything(struct input *input)
+{
+    struct child *child = pick_child(input);
+    if (child)
+        peer_send_wild(&child->peer, input, &kcache__from_worker__descriptor, fit);
+}
+
+void worker_sends_noise(struct input *input)
+{
+    struct child *child = pick_child(input);
+    struct input noise = input_take(input, input_byte(input));
+    if (child)
+        peer_write(&child->peer, noise.data, noise.size);
+}
+
+void worker_dies(struct input *input)
+{
+    struct child *child = pick_child(input);
+    uint8_t choice = input_byte(input);
+    if (child && choice >= 128)
+        peer_close(&child->peer);
+    else if (child)
+        die(child, choice % 8, choice & 8 ? SIGSEGV : 0);
+}
+
+bool workers_listen(void)
+{
+    bool heard = false;
+    CLEANUP(frame_free) struct frame frame = {0};
+    FOR_EACH_CHILD(child)
+    {
+        for (; peer_hear(&child->peer, &frame); heard = true) {
+            if (((const Kcache__ToWorker *)frame.message)->body_case == KCACHE__TO_WORKER__BODY_JOB) {
+                frame_free(&child->job);
+                child->job = frame_move(&frame);
+            }
+        }
+        if (child->is_alive && child->is_doomed) {
+            die(child, 0, SIGKILL);
+            heard = true;
+        }
+    }
+    return heard;
+}
+
+void workers_die(void)
+{
+    FOR_EACH_CHILD(child)
+    if (child->is_alive)
+        die(child, 0, SIGKILL);
+}
+
+bool workers_are_alive(void)
+{
+    FOR_EACH_CHILD(child)
+    if (child->is_alive)
+        return true;
+    return false;
+}
