@@ -1,6 +1,7 @@
 """A C program that calls libkcache: the other end of tests/programs/job.c."""
 
 import json
+import os
 import subprocess
 from types import SimpleNamespace
 
@@ -28,7 +29,9 @@ class Job:
 
     def __init__(self, daemon=None, env=None, **arguments):
         env = ({"KCACHE_SOCKET": daemon.socket} if daemon else {}) | (env or {})
-        self.process = process.start(built("tests/job"), env=env, stdin=subprocess.PIPE, **arguments)
+        self.process = process.start(
+            os.environ.get("KCACHE_TEST_JOB") or built("tests/job"), env=env, stdin=subprocess.PIPE, **arguments
+        )
 
     def __enter__(self):
         return self

@@ -17,7 +17,7 @@ ALICE, BOB, SERVICE = 61001, 61002, 61003
 
 PATIENCE = 120  # Seconds. It ends a test that hangs, and measures nothing.
 
-_SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
+_SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: ")
 _NO_DAEMON = new_folder() / "no-daemon.sock"
 
 
