@@ -97,6 +97,8 @@ static bool fetch(const struct getter *getter, void *handle, struct buf *bytes)
     if (!getter->size || !getter->copy || getter->size(handle, &size) != NVRTC_SUCCESS || size == 0)
         return true;
     char *space = buf_extend(bytes, size);
+    if (space)
+        space[size - 1] = '\0'; /* 11.1 counts one byte more than it writes of a cubin. */
     return space && getter->copy(handle, space) == NVRTC_SUCCESS;
 }
 

@@ -63,12 +63,7 @@ def names():
     show("bad expression", program.add_name("nothing"), program.compile(PTX), program.outputs())
 
 
-def misuse():
-    handle = c_void_p()
-    show("create", nvrtc.nvrtcCreateProgram(None, b"", None, 0, None, None))
-    show("create", nvrtc.nvrtcCreateProgram(byref(handle), b"", None, -1, None, None))
-    show("create", nvrtc.nvrtcCreateProgram(byref(handle), b"", None, 1, None, None))
-    show("destroy", nvrtc.nvrtcDestroyProgram(None), nvrtc.nvrtcDestroyProgram(byref(c_void_p())))
+def null_arguments():
     show("no program", nvrtc.nvrtcCompileProgram(None, 0, None), nvrtc.nvrtcAddNameExpression(None, b"x"))
     for what in (what for what in OUTPUTS if hasattr(nvrtc, f"nvrtcGet{what}")):
         show(what, getattr(nvrtc, f"nvrtcGet{what}Size")(None, byref(c_size_t())))
@@ -76,6 +71,16 @@ def misuse():
     for count, options in ((-1, texts([PTX])), (1, None)):
         program = Program(nvrtc, PLAIN)
         show("bad options", program.call("CompileProgram", count, options), program.outputs())
+
+
+def misuse():
+    handle = c_void_p()
+    show("create", nvrtc.nvrtcCreateProgram(None, b"", None, 0, None, None))
+    show("create", nvrtc.nvrtcCreateProgram(byref(handle), b"", None, -1, None, None))
+    show("create", nvrtc.nvrtcCreateProgram(byref(handle), b"", None, 1, None, None))
+    show("destroy", nvrtc.nvrtcDestroyProgram(None), nvrtc.nvrtcDestroyProgram(byref(c_void_p())))
+    if hasattr(nvrtc, "nvrtcGetLTOIR"):  # Before 12.0 NVRTC crashes on these.
+        null_arguments()
 
     program = Program(nvrtc, TEMPLATE)
     program.add_name("zero<int>")
