@@ -37,7 +37,7 @@ The header, the pkg-config file and the CMake package of libkcache.
 %install
 cp -a %{tree}/usr %{buildroot}
 install -D -m 644 %{buildroot}/usr/share/kcache/kcached.conf %{buildroot}/etc/kcache/kcached.conf
-install -D -m 644 -t %{buildroot}/usr/share/licenses/libkcache0 %{tree}/library/NOTICES
+install -D -m 644 -t %{buildroot}/usr/share/doc/libkcache0 %{tree}/library/NOTICES
 gzip -9n %{buildroot}/usr/share/man/man?/*
 
 %pre
@@ -66,7 +66,7 @@ fi
 %postun -n libkcache0 -p /sbin/ldconfig
 
 %files -n libkcache0
-%license /usr/share/licenses/libkcache0
+%doc /usr/share/doc/libkcache0
 /usr/lib64/libkcache.so.*
 
 %files devel

@@ -3,9 +3,11 @@
 PREFIX ?= /usr/local
 LIB ?= lib
 VERSION := $(shell sed -n 's/^\#define KCACHE_VERSION "\(.*\)"/\1/p' include/kcache.h)
+EPOCH = $(or $(SOURCE_DATE_EPOCH),$(shell git log -1 --format=%ct 2>/dev/null || date +%s))
+DATE = $(shell date -u -d @$(EPOCH) +%F)
 PC_PREFIX = $(PREFIX)
 LIB_TO_PREFIX = $(shell realpath -ms --relative-to=/$(LIB) /)
-FILL = sed $(foreach name,PREFIX PC_PREFIX LIB LIB_TO_PREFIX VERSION SONAME,-e 's|@$(name)@|$($(name))|g')
+FILL = sed $(foreach name,PREFIX PC_PREFIX LIB LIB_TO_PREFIX VERSION SONAME DATE,-e 's|@$(name)@|$($(name))|g')
 
 # The man pages, the completions and the sample configuration come from the tables of commands and settings.
 MANUAL := $(BUILD)/manual/fill
@@ -64,8 +66,7 @@ PORTABLE_NAME = kcache-$(VERSION)-linux-$(shell uname -m)
 PORTABLE_TREE = $(PORTABLE)/tree/usr/local
 PACKAGER ?= The kcache project <packages@kcache.invalid>
 PACKAGE_RELEASE ?= 1
-PACKAGE_ENVIRONMENT = VERSION=$(VERSION) RELEASE=$(PACKAGE_RELEASE) PACKAGER='$(PACKAGER)' \
-    SOURCE_DATE_EPOCH=$${SOURCE_DATE_EPOCH:-$$(git log -1 --format=%ct 2>/dev/null || date +%s)}
+PACKAGE_ENVIRONMENT = VERSION=$(VERSION) RELEASE=$(PACKAGE_RELEASE) PACKAGER='$(PACKAGER)' SOURCE_DATE_EPOCH=$(EPOCH)
 
 portable_make = $(MAKE) $(SUBMAKE_FLAGS) BUILD=$(PORTABLE) CC=$(abspath $(DOWNLOADS))/portable/cc SANITIZE= \
     CFLAGS='-O2 -D_FORTIFY_SOURCE=2' PKG_CONFIG='pkg-config --static' \
@@ -82,8 +83,8 @@ portable:
 	$(Q)packaging/notices $(PORTABLE)/maps/*.map >$(PORTABLE_TREE)/share/doc/kcache/NOTICES
 
 tarball: portable ## Make a tarball that works from any folder, in build/dist
-	$(Q)$(PACKAGE_ENVIRONMENT); tar -C $(PORTABLE_TREE) --sort=name --owner=0 --group=0 --numeric-owner \
-	    --mtime=@$$SOURCE_DATE_EPOCH --transform 's,^\.,$(PORTABLE_NAME),S' -czf $(DIST)/$(PORTABLE_NAME).tar.gz .
+	$(Q)tar -C $(PORTABLE_TREE) --sort=name --owner=0 --group=0 --numeric-owner \
+	    --mtime=@$(EPOCH) --transform 's,^\.,$(PORTABLE_NAME),S' -czf $(DIST)/$(PORTABLE_NAME).tar.gz .
 
 wheel: portable ## Make the wheel
 	$(Q)scripts/fetch $(DOWNLOADS) packaging/wheel-requirements.txt

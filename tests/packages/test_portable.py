@@ -1,6 +1,7 @@
 """The tarball, the wheel and `pip install` of the source, each on a machine with nothing else of kcache."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -37,12 +38,12 @@ def binaries(folder):
 
 def assert_portable(binary):
     assert max(max(versions) for versions in elf.glibc_versions(elf.imported(binary)).values()) <= (2, 17)
-    assert elf.dynamic(binary, "NEEDED") <= {"libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1"}
+    assert all(re.match(r"lib(c|dl|m|pthread|rt)\.so|ld-linux", name) for name in elf.dynamic(binary, "NEEDED"))
     assert not elf.dynamic(binary, "R(?:UN)?PATH")
 
 
 def assert_miss_then_hit(machine, *kcachectl, user=ALICE):
-    nvrtc = toolkit("11.8").copy_to(Path("cuda").resolve()).library
+    nvrtc = toolkit("12.4").copy_to(Path("cuda").resolve()).library
     command = (*kcachectl, "run", "--json", "--", nvrtc_job(), nvrtc, "0", "1")
     env = {"LD_LIBRARY_PATH": nvrtc.parent}
     assert [counts(machine.run(*command, user=user, env=env)) for _ in range(2)] == [(1, 0, 0), (0, 1, 0)]

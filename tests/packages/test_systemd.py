@@ -135,13 +135,17 @@ def test_a_reload_applies_a_good_file_and_fails_aloud_on_a_bad_one(host):
 
 def under_load(host, disturb):
     """No request may fail or be passed through: `compile` has no fallback, and `run` counts."""
+
+    def is_busy():
+        return [each["compiles"] > 2 for each in host.run("kcachectl stats --json")["toolkits"]] == [True, True]
+
     loop = "n=0; until [ -e /tmp/enough ]; do n=$((n + 1)); {} ; done; echo $n"
     planned = "kcachectl compile /shared/kernel.cu --arch sm_80 -- -DN=$$$n >/dev/null"
     exact = job("$(($$ * 10000 + n * 5))", 5) + """ 2>/tmp/said$$; grep -q '"passed": *0' /tmp/said$$"""
     host.run(f"rm -f /tmp/enough; {job(0, 1)}", USER)
     jobs = [host.start(loop.format(step), USER) for step in (planned, exact) * 2]
     try:
-        disturb(lambda: process.wait_until(lambda: host.run("kcachectl stats --json")["compiles"] > 10, "it is busy"))
+        disturb(lambda: process.wait_until(is_busy, "both kinds of job are being served"))
     finally:
         host.run(f"install -o {USER} /dev/null /tmp/enough")
         rounds = [int(process.finish(running).stdout) for running in jobs]

@@ -45,6 +45,7 @@ class Container:
         process.run("cp", "-a", _clean_root(), self.root)
         shutil.copytree(shared, self.root / "shared", symlinks=True)
         (self.root / "etc/machine-id").write_text(os.urandom(16).hex() + "\n")
+        (self.root / "etc/dpkg/dpkg.cfg.d/quick").write_text("force-unsafe-io\n")
         for words in (["update"], ["install", "--download-only", "--no-install-recommends", *wanted]):
             subprocess.run(["chroot", self.root, "apt-get", "-qq", "--yes", *words], check=True)
 
