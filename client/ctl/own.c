@@ -78,12 +78,24 @@ static void close_inherited(void)
     }
 }
 
+/* So that it finds the NVRTC wheels of the environment that kcache is installed in, even if that is not activated. */
+static void name_own_environment(const char *program)
+{
+    char root[PATH_MAX], mark[PATH_MAX + 16];
+    snprintf(root, sizeof root, "%.*s..", (int)(path_base(program) - program), program);
+    snprintf(mark, sizeof mark, "%s/pyvenv.cfg", root);
+    AUTO_FREE char *resolved = access(mark, F_OK) == 0 ? realpath(root, NULL) : NULL;
+    if (resolved)
+        setenv("VIRTUAL_ENV", resolved, 0);
+}
+
 /* It serves all of the user's jobs, so it keeps nothing of the one rank that happens to start it. */
 static void become_daemon(const char *program, int log)
 {
     static const char *const variables[] = {"LD_PRELOAD", "CUDA_VISIBLE_DEVICES", "NOTIFY_SOCKET"};
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
         unsetenv(variables[i]);
+    name_own_environment(program);
     cpu_set_t every_core;
     memset(&every_core, 0xFF, sizeof every_core);
     sched_setaffinity(0, sizeof every_core, &every_core);

@@ -102,7 +102,7 @@ static void print_for_zsh(const struct flag *flag)
 
 void zsh_tables(void)
 {
-    puts("local -a commands=(");
+    puts("local -a subcommands=(");
     for (const struct command *const *command = manual_commands; *command; command++) {
         printf("    '%s:", (*command)->name);
         put_for_zsh((*command)->summary);

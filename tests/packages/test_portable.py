@@ -73,16 +73,39 @@ def test_the_tarball_works_from_any_folder(machine):
         assert str(prefix) in process.run("ldd", example).stdout
 
 
-def test_the_tarball_runs_on_glibc_2_17_itself(machine):
+def old_root(machine):
+    """It holds glibc 2.17, the tests' folders and nothing else."""
     root = Path("root").resolve()
     (glibc,) = DOWNLOADS.glob("portable/compiler/*/sysroot/lib64")
     shutil.copytree(glibc, root / "lib64", symlinks=True, ignore=shutil.ignore_patterns("*.a", "gconv", "locale"))
     assert "version 2.17" in process.run("chroot", root, "/lib64/libc.so.6").stdout
+    for folder in ("/proc", "/dev", "/tmp", Path.cwd().parent):
+        machine.run("mount", "--mkdir", "--bind", folder, f"{root}{folder}")
+    return root
+
+
+def test_the_tarball_runs_on_glibc_2_17_itself(machine):
+    root = old_root(machine)
     unpack(root / "kcache")
-    for folder in ("proc", "dev", "tmp", Path.cwd().parent.relative_to("/")):
-        (root / folder).mkdir(parents=True, exist_ok=True)
-        machine.run("mount", "--bind", f"/{folder}", root / folder)
     assert_miss_then_hit(machine, "chroot", f"--userspec={ALICE}:{ALICE}", root, "/kcache/bin/kcachectl", user=0)
+
+
+def test_an_old_container_needs_two_read_only_folders_and_one_variable(machine):
+    root, prefix = old_root(machine), unpack("kcache")
+    ctl, nvrtc = prefix / "bin/kcachectl", toolkit("12.4").copy_to(Path("cuda").resolve()).library
+    host = machine.start(prefix / "bin/kcached", "--no-discover", "--cache-dir=/run/store")
+    process.wait_until(lambda: machine.run(ctl, "status", status=None).status == 0, "the host's daemon answers")
+    for outside, inside in (("/run/kcache", "run/kcache"), (prefix / "lib/kcache", "usr/lib/kcache")):
+        machine.run("mount", "--mkdir", "--bind", "--read-only", outside, root / inside)
+
+    job = ("chroot", f"--userspec={ALICE}:{ALICE}", root, nvrtc_job(), nvrtc, "0", "1")
+    env = {"LD_PRELOAD": "/usr/lib/kcache/libkcache-dropin.so", "LD_LIBRARY_PATH": nvrtc.parent}
+    for _ in range(2):
+        machine.run(*job, env=env)
+    stats = machine.run(ctl, "stats", "--json")
+    assert (stats["compiles"], stats["hits"]) == (1, 1)
+    machine.run("sh", "-c", f"kill {machine.run(ctl, 'status', '--json')['pid']}")
+    process.finish(host)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -93,13 +116,11 @@ def test_pip_install_gives_a_working_cache_and_uninstall_removes_it(machine, sou
     with process.start(venv / "bin/pip", "install", wanted, env=dict(os.environ)) as pip:
         said = pip.communicate()
     assert pip.returncode == 0, said
+    (site_packages,) = venv.glob("lib/python*/site-packages")
+    toolkit("12.9").copy_to(site_packages / "nvidia/cuda_nvrtc")
     assert_miss_then_hit(machine, venv / "bin/kcachectl", user=0)
 
-    code = "import kcache; print(kcache.compile('__global__ void f() {}', arch=80, fallback=False).cache)"
-    with_toolkit = {"CUDA_HOME": Path("cuda").resolve()}
-    os.kill(*machine.daemons(), 15)
-    process.wait_until(lambda: not machine.daemons(), "the daemon has left")
-    machine.run(venv / "bin/kcachectl", "start", env=with_toolkit)
+    code = "import kcache; print(kcache.compile('__global__ void f() {}', arch=80, toolkit='12.9').cache)"
     assert [machine.run(venv / "bin/python", "-c", code).stdout for _ in range(2)] == ["miss\n", "hit\n"]
 
     process.run(venv / "bin/pip", "uninstall", "--yes", "kcache")
