@@ -57,7 +57,7 @@ const struct setting *const setting_keys = table, *const setting_flags = flags_a
 const char *setting_value_name(const struct setting *setting)
 {
     static const char *const names[] = {
-        [TYPE_PATH] = "PATH", [TYPE_PATHS] = "PATH", [TYPE_TEXT] = "TEXT",        [TYPE_URLS] = "URL",
+        [TYPE_PATH] = "PATH", [TYPE_PATHS] = "PATH", [TYPE_URLS] = "URL",
         [TYPE_SIZE] = "SIZE", [TYPE_COUNT] = "N",    [TYPE_DURATION] = "SECONDS",
     };
     return names[setting->type];
@@ -106,7 +106,7 @@ static bool set(struct settings *settings, const struct setting *setting, const 
         return set_switch(setting, text, field, error);
     if (is_empty(text))
         return error_set(error, KCACHE_ERROR_INVALID, "%s needs a value.", setting->name);
-    if (setting->type == TYPE_PATH || setting->type == TYPE_TEXT)
+    if (setting->type == TYPE_PATH)
         *(const char **)field = arena_strdup(&settings->arena, text);
     else if (is_list(setting))
         strings_add(field, &settings->arena, arena_strdup(&settings->arena, text));

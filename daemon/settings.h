@@ -2,8 +2,8 @@
  * The daemon's settings. Each is declared once, in the table in settings.c, from which come the flags, the
  * keys of the configuration file, the help and the manual.
  *
- * A reload changes the struct in place, on the loop. It never changes a path or a text, so those may be kept and read
- * from any thread.
+ * A reload changes the struct in place, on the loop. It never changes a lone path or a URL, so those may be kept and
+ * read from any thread.
  */
 #pragma once
 
@@ -62,7 +62,6 @@ enum setting_type {
     TYPE_SWITCH,
     TYPE_PATH,
     TYPE_PATHS,
-    TYPE_TEXT,
     TYPE_URLS,
     TYPE_SIZE,
     TYPE_COUNT,
@@ -86,7 +85,7 @@ const char *setting_value_name(const struct setting *setting);
 
 static inline bool setting_needs_restart(const struct setting *setting)
 {
-    return setting->type == TYPE_PATH || setting->type == TYPE_TEXT || setting->type == TYPE_URLS;
+    return setting->type == TYPE_PATH || setting->type == TYPE_URLS;
 }
 
 /* Reads the flags, which must outlive the settings, and the file. Call settings_free() whether or not it succeeds. */
