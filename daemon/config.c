@@ -51,7 +51,7 @@ static const struct setting *find_key(const struct setting *keys, const char *wr
         typed[i] = (char)(next[i] == '_' ? '-' : tolower((unsigned char)next[i]));
 
     const struct setting *nearest = keys;
-    for (const struct setting *key = keys; key->name; key++)
+    for (const struct setting *key = keys + 1; key->name; key++)
         if (edit_distance(key->name, typed) < edit_distance(nearest->name, typed))
             nearest = key;
     if (streq(nearest->name, typed))
