@@ -10,6 +10,8 @@ struct child;
 /* Finds the program beside the daemon's own. Call it once, before any child is started. */
 bool child_find_program(struct error *error);
 
+#define CHILD_NEVER_STARTED (-1)
+
 /* `signal_number` is 0 if it exited by itself. The child is gone after this call. */
 typedef void child_exited(void *owner, int status, int signal_number);
 
@@ -17,6 +19,10 @@ typedef void child_exited(void *owner, int status, int signal_number);
 struct child *child_start(uv_loop_t *loop, const char *argument, child_exited *exited, void *owner, int *fd,
                           struct error *error);
 
+/* Puts a copy of the descriptor in the child's hatch. */
+bool child_hand_over(struct child *child, int fd);
+
+/* With its whole process group. */
 void child_kill(struct child *child);
 
 /* Kills the child, and tells no one when it has gone. Accepts NULL. */

@@ -26,6 +26,10 @@
     X(REMOTE_OUTAGES, "remote_outages")                                                                                \
     X(REMOTE_READ_BYTES, "remote_read_bytes")                                                                          \
     X(REMOTE_WRITTEN_BYTES, "remote_written_bytes")                                                                    \
+    X(PCH_COMPILES, "pch_compiles")                                                                                    \
+    X(PCH_RETRIES, "pch_retries")                                                                                      \
+    X(PCHS_MADE, "pchs_made")                                                                                          \
+    X(PCHS_REFUSED, "pchs_refused")                                                                                    \
     X(COMPILE_MS, "compile_ms")                                                                                        \
     X(SAVED_MS, "saved_ms")
 

@@ -33,6 +33,9 @@ static void stop(struct server *server)
         session_close(TAILQ_FIRST(&server->sessions));
 
     watch_close(&server->watch);
+    makers_stop(&server->makers);
+    stock_close(&server->stock);
+    forecast_free(&server->forecast);
     guests_close(TAKE(server->guests));
     registry_close(TAKE(server->registry));
     host_close(TAKE(server->host));
@@ -82,7 +85,7 @@ static size_t room_for_sessions(const struct settings *settings)
     getrlimit(RLIMIT_NOFILE, &limit);
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
         limit.rlim_cur = limit.rlim_max;
-    return limit.rlim_cur - MIN(limit.rlim_cur / 2, 64 + 4 * settings->jobs);
+    return limit.rlim_cur - MIN(limit.rlim_cur / 2, 128 + 8 * settings->jobs);
 }
 
 static void prepare(struct server *server)
@@ -94,6 +97,7 @@ static void prepare(struct server *server)
     TAILQ_INIT(&server->held);
     reload_init(&server->reload, &server->loop);
     watch_init(&server->watch, &server->loop);
+    stock_init(&server->stock, &server->loop, &server->settings->pch_memory);
     rota_init(&server->rota, &server->loop);
     lane_init(&server->own_lane, &server->rota, SIZE_MAX / 2);
     scheduler_init(&server->scheduler, &server->loop, &server->settings->jobs);

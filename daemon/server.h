@@ -6,8 +6,11 @@
 #include "daemon/listener.h"
 #include "daemon/manager.h"
 #include "daemon/metrics.h"
+#include "daemon/pch/maker.h"
+#include "daemon/pch/stock.h"
 #include "daemon/reload.h"
 #include "daemon/remote/remote.h"
+#include "daemon/request/forecast.h"
 #include "daemon/request/watch.h"
 #include "daemon/routes.h"
 #include "daemon/settings.h"
@@ -43,6 +46,9 @@ struct server {
     struct scheduler scheduler;
     void *flights;
     struct watch watch;
+    struct forecast forecast;
+    struct stock stock;
+    struct makers makers;
     struct counters counters;
     struct metrics metrics;
     struct tallies by_version;

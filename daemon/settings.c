@@ -25,6 +25,7 @@ static const struct setting table[] = {
     {"timeout", TYPE_DURATION, AT(timeout_ms), "120", "100ms", "time for one compile"},
     {"memory-limit", TYPE_SIZE, AT(memory_limit), "4G", "256M", "address space for one compile"},
     {"memory-budget", TYPE_SIZE, AT(memory_budget), NULL, "64M", "memory for all compiles (a quarter of the host's)"},
+    {"pch-memory", TYPE_SIZE, AT(pch_memory), "1G", NULL, "memory for precompiled headers; 0 turns them off"},
     {"user-connections", TYPE_COUNT, AT(user_connections), "4096", "1", "connections of one user"},
     {"user-requests", TYPE_COUNT, AT(user_requests), "8192", "1", "open requests of one user"},
     {"user-buffer", TYPE_SIZE, AT(user_buffer), "1G", "1M", "memory for one user's requests and replies"},

@@ -29,6 +29,7 @@ struct settings {
     uint64_t timeout_ms;
     uint64_t memory_limit;
     uint64_t memory_budget;
+    uint64_t pch_memory;
 
     uint64_t user_connections;
     uint64_t user_requests;

@@ -4,6 +4,7 @@
 
 #include "client/lib/headers.h"
 #include "common/frame.h"
+#include "common/limits.h"
 #include "common/tree.h"
 
 bool encode_message(Kcache__ClientMessage *message, uint64_t id, const struct buf *payload, struct buf *out,
@@ -17,13 +18,15 @@ bool encode_message(Kcache__ClientMessage *message, uint64_t id, const struct bu
     return !out->failed || error_no_memory(error);
 }
 
-static bool send_file(uint64_t id, const char *path, struct buf *out, struct error *error)
+static bool send_file(uint64_t id, const Kcache__ReadFile *question, struct buf *out, struct error *error)
 {
     struct header header;
     AUTO_BUF content = {0};
-    if (!header_read(path, &header, &content, error))
-        return false;
     Kcache__File file = KCACHE__FILE__INIT;
+    if (!header_read(question->path, question->most_bytes ?: LIMIT_HEADER_BYTES, &header, &content, error)) {
+        file.skipped = question->most_bytes != 0;
+        return file.skipped && encode_message(&CLIENT_MESSAGE(FILE, file, &file), id, NULL, out, error);
+    }
     file.found = header.found;
     file.device = header.stamp.device;
     file.inode = header.stamp.inode;
@@ -119,7 +122,7 @@ bool answer_question(const Kcache__DaemonMessage *question, const struct librari
                      struct error *error)
 {
     if (question->body_case == KCACHE__DAEMON_MESSAGE__BODY_READ_FILE)
-        return send_file(question->id, question->read_file->path, out, error);
+        return send_file(question->id, question->read_file, out, error);
     if (question->body_case == KCACHE__DAEMON_MESSAGE__BODY_PROVE)
         return send_proof(question->id, question->prove, out, error);
     if (!libraries)

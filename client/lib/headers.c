@@ -97,16 +97,16 @@ static bool too_large(const char *path, struct error *error)
     return error_remedy(error, "Pass large data to the kernel as an argument instead.");
 }
 
-bool header_read(const char *path, struct header *header, struct buf *content, struct error *error)
+bool header_read(const char *path, size_t limit, struct header *header, struct buf *content, struct error *error)
 {
     struct stat status;
     AUTO_CLOSE int fd = file_open_regular(path, &status);
     if (fd < 0)
         return absent_or_fault(path, header, error);
     *header = (struct header){.found = true, .stamp = stamp_of(&status)};
-    if (header->stamp.size > LIMIT_HEADER_BYTES)
+    if (header->stamp.size > limit)
         return too_large(path, error);
-    return file_read(fd, LIMIT_HEADER_BYTES, content) ||
+    return file_read(fd, limit, content) ||
            (errno == EFBIG ? too_large(path, error) : absent_or_fault(path, header, error));
 }
 

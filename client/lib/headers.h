@@ -12,7 +12,7 @@ struct header {
 };
 
 /* Both fail only for a fault that may pass, which must not be taken for the absence of the file. */
-bool header_read(const char *path, struct header *header, struct buf *content, struct error *error);
+bool header_read(const char *path, size_t limit, struct header *header, struct buf *content, struct error *error);
 
 /* Reads the file only if it may have changed. One that is too large to be a header gets the digest zero. */
 bool header_digest(const char *path, struct header *header, struct error *error);

@@ -95,6 +95,7 @@ static bool make_compile(struct order *order, const struct program *program, siz
     *compile = (Kcache__Compile)KCACHE__COMPILE__INIT;
     compile->name = wire_text(program->name);
     compile->source_size = source_size;
+    compile->reads_ahead = true;
     compile->n_options = program->options.count;
     compile->options = wire_texts(&program->options);
     compile->n_name_expressions = program->name_expressions.count;

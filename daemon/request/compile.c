@@ -48,82 +48,139 @@ static bool check_header_limits(const struct compile *compile, size_t more_bytes
                         error);
 }
 
-/* Records the lookup, and gives the worker its answer. */
-static void deliver(struct compile *compile)
+static bool record(struct compile *compile, struct input *input, struct error *error)
 {
-    Kcache__Header header = KCACHE__HEADER__INIT;
-    header.file = evidence_add(&compile->evidence, &compile->sighting);
-    header.mtime = compile->evidence.real_times ? compile->sighting.mtime : 0;
-    buf_append(&compile->paths, buf_text(&compile->path), compile->path.size + 1);
-    struct slice content = slice_of(header.file ? compile->content : NULL);
-    compile->header_bytes += content.size;
-    enter_phase(compile, PHASE_RUNNING);
-
-    struct error *error = &compile->error;
-    bool sent = (!(compile->paths.failed || compile->evidence.bytes.failed) || error_no_memory(error)) &&
-                check_header_limits(compile, 0, error) &&
-                worker_send(compile->worker, &TO_WORKER(HEADER, header, &header), content, error);
-    blob_unref(TAKE(compile->content));
-    if (!sent)
-        request_fail(compile->request, error);
+    if (input->recorded)
+        return true;
+    input->recorded = true;
+    evidence_add(&compile->evidence, &input->sighting);
+    buf_append(&compile->paths, input->path, strlen(input->path) + 1);
+    compile->header_bytes += input->size;
+    return (!(compile->paths.failed || compile->evidence.bytes.failed) || error_no_memory(error)) &&
+           check_header_limits(compile, 0, error);
 }
 
-/* In the thread pool. */
-static void read_toolkit(uv_work_t *work)
+static bool hand_over(struct compile *compile, struct input *input, struct error *error)
 {
-    struct compile *compile = CONTAINER_OF(work, struct compile, work);
-    const struct request *request = compile->request;
-    const struct index_query query = {compile->place.root->real, compile->place.rest, &compile->sighting};
-    compile->error.code = KCACHE_OK;
-    index_read(request->toolkit->index, &query, request->user->uid, &compile->content, &compile->error);
+    bool sent = input_send(input, compile->worker, compile->evidence.real_times, error);
+    compile->kept_bytes += input->size;
+    compile->shortcut.may_make &= compile->kept_bytes <= SUPPLY_KEPT_BYTES;
+    if (!compile->shortcut.may_make)
+        blob_unref(TAKE(input->content));
+    return sent;
 }
 
-static void on_toolkit_read(uv_work_t *work, int status)
+Kcache__Job compile_job(const struct request *request)
 {
-    (void)status;
-    struct compile *compile = CONTAINER_OF(work, struct compile, work);
-    struct request *request = compile->request;
-    if (request->state != REQUEST_FINISHED && compile->error.code)
-        request_fail(request, &compile->error);
-    else if (request->state != REQUEST_FINISHED)
-        deliver(compile);
-    request_unref(request);
+    const struct recipe *recipe = &request->recipe;
+    const struct program *program = &recipe->program;
+    const Kcache__Compile *message = request_message(request);
+    Kcache__Job job = KCACHE__JOB__INIT;
+    job.name = wire_text(program->name);
+    job.working_folder = wire_text(recipe->working_folder);
+    job.n_options = program->options.count;
+    job.options = wire_texts(&program->options);
+    job.n_header_names = program->header_names.count;
+    job.header_names = wire_texts(&program->header_names);
+    job.n_header_sizes = message->n_header_sizes;
+    job.header_sizes = message->header_sizes;
+    job.n_name_expressions = program->name_expressions.count;
+    job.name_expressions = wire_texts(&program->name_expressions);
+    job.source_size = message->source_size;
+    job.forgive_bom = !recipe->exact;
+    job.real_times = recipe->real_times;
+    return job;
+}
+
+/* The manifest of a precompiled header starts that of the compile, as if it had read those files itself. */
+static bool record_shape(struct compile *compile, const struct shape *shape, struct error *error)
+{
+    SHAPE_FOREACH (path, shape) {
+        struct input *input = supply_find(&compile->supply, path);
+        supply_claim(&compile->supply, input);
+        compile->is_private |= input->place.outside;
+        if (!record(compile, input, error))
+            return false;
+    }
+    return true;
+}
+
+static bool send_job(struct request *request, struct error *error)
+{
+    struct compile *compile = request->compile;
+    Kcache__Job job = compile_job(request);
+    const struct shape *shape = NULL;
+    compile->has_job = true;
+    supply_end_gathering(&compile->supply);
+    job.use_pch = shortcut_take(request, &shape);
+    if (shape)
+        job.pch_paths = wire_bytes(shape->paths, shape->size);
+    return (!shape || record_shape(compile, shape, error)) &&
+           worker_send(compile->worker, &TO_WORKER(JOB, job, &job), slice_of(request->frame.payload), error);
+}
+
+static enum compile_phase next_phase(const struct compile *compile)
+{
+    const struct input *awaited = compile->awaited;
+    if (awaited && awaited->state != INPUT_ARRIVED)
+        return place_is_toolkits(&awaited->place) ? PHASE_READING_TOOLKIT : PHASE_ASKING_CLIENT;
+    if (!compile->has_job && supply_awaits_client(&compile->supply))
+        return PHASE_ASKING_CLIENT;
+    if (!compile->has_job && supply_awaits_toolkit(&compile->supply))
+        return PHASE_READING_TOOLKIT;
+    return compile->request->ticket.state == TICKET_RUNNING ? PHASE_RUNNING : PHASE_AWAITING_SLOT;
+}
+
+/* Lets the worker go on, if it has all that it waits for and a slot. */
+static void advance(struct request *request)
+{
+    struct compile *compile = request->compile;
+    enter_phase(compile, next_phase(compile));
+    if (compile->phase == PHASE_ASKING_CLIENT && !request->call.session) {
+        request_finish(request);
+        return;
+    }
+    if (compile->phase == PHASE_AWAITING_SLOT && request->ticket.state == TICKET_PARKED)
+        scheduler_enqueue(&request->server->scheduler, &request->ticket);
+    if (compile->phase != PHASE_RUNNING)
+        return;
+
+    struct error error;
+    struct input *input = TAKE(compile->awaited);
+    if (input ? !record(compile, input, &error) || !hand_over(compile, input, &error)
+              : !compile->has_job && !send_job(request, &error))
+        request_fail(request, &error);
+}
+
+static bool on_arrival(struct request *request, struct input *input, struct error *error)
+{
+    return input == request->compile->awaited || hand_over(request->compile, input, error);
 }
 
 static bool look_up(struct compile *compile, const char *path, struct error *error)
 {
-    struct request *request = compile->request;
     if (++compile->lookups > LIMIT_LOOKUPS || compile->paths.size + strlen(path) >= LIMIT_LOOKUP_BYTES) {
         error_set(error, KCACHE_ERROR_LIMIT, "The compile looks for more than %d files, or %zu MiB of paths.",
                   LIMIT_LOOKUPS, LIMIT_LOOKUP_BYTES / MIB);
         return error_remedy(error, "Give fewer include folders.");
     }
-    buf_truncate(&compile->path, 0);
-    buf_puts(&compile->path, path);
-    if (compile->path.failed)
-        return error_no_memory(error);
-    compile->place = roots_locate(&request->recipe.roots, buf_text(&compile->path));
-    compile->is_private |= compile->place.outside;
-    if (place_is_toolkits(&compile->place)) {
-        enter_phase(compile, PHASE_READING_TOOLKIT);
-        request_ref(request);
-        uv_queue_work(&request->server->loop, &compile->work, read_toolkit, on_toolkit_read);
-        return true;
-    }
-
-    AUTO_BUF real = {0};
-    place_real_path(&compile->place, &real);
-    Kcache__ReadFile question = KCACHE__READ_FILE__INIT;
-    question.path = wire_text(real.data);
-    enter_phase(compile, PHASE_ASKING_CLIENT);
-    return real.failed ? error_no_memory(error)
-                       : call_ask(&request->call, &DAEMON_MESSAGE(READ_FILE, read_file, &question), error);
+    struct input *input = supply_need(&compile->supply, path, error);
+    if (!input)
+        return false;
+    compile->is_private |= input->place.outside;
+    if (input->state == INPUT_ARRIVED)
+        return record(compile, input, error);
+    compile->awaited = input;
+    return true;
 }
 
 bool compile_admit_file(const struct request *request, const struct frame *frame, struct error *error)
 {
     const struct compile *compile = request->compile;
-    if (!compile || compile->phase != PHASE_ASKING_CLIENT || !check_header_limits(compile, frame->payload_size, error))
+    if (!compile || !supply_awaits_client(&compile->supply))
+        return false;
+    size_t limit = supply_answer_limit(&compile->supply);
+    if (limit ? frame->payload_size > limit : !check_header_limits(compile, frame->payload_size, error))
         return false;
     return lane_has_room(&request->user->lane, frame->payload_size) ||
            error_set(error, KCACHE_ERROR_UNAVAILABLE, "This user's requests hold all the memory that they may.");
@@ -131,25 +188,13 @@ bool compile_admit_file(const struct request *request, const struct frame *frame
 
 void compile_receive_file(struct request *request, struct frame *frame)
 {
-    struct compile *compile = request->compile;
-    const Kcache__File *file = client_message(frame)->file;
-    compile->sighting = (struct sighting){0};
-    if (file->found)
-        compile->sighting =
-            (struct sighting){SOURCE_CLIENT, file->device, file->inode, frame->payload_digest, file->mtime};
-    compile->content = TAKE(frame->payload);
-    if (request->ticket.state == TICKET_RUNNING) {
-        deliver(compile);
-        return;
-    }
-    enter_phase(compile, PHASE_AWAITING_SLOT);
-    scheduler_enqueue(&request->server->scheduler, &request->ticket);
+    supply_receive(&request->compile->supply, frame);
 }
 
 void compile_resume(struct request *request)
 {
     request->compile->waited_before_slot_ms = compile_waited_ms(request->compile);
-    deliver(request->compile);
+    advance(request);
 }
 
 void compile_lose_client(struct request *request)
@@ -171,84 +216,116 @@ static void on_worker_ready(void *owner, const Kcache__Ready *ready)
     request_fail(compile->request, &error);
 }
 
-static void on_worker_gone(void *owner, const struct error *error)
-{
-    landing_fail(((struct compile *)owner)->request, error);
-}
+static void on_worker_gone(void *owner, const struct error *error);
 
 static void on_worker_message(void *owner, struct frame *frame)
 {
     struct compile *compile = owner;
+    struct request *request = compile->request;
     const Kcache__FromWorker *message = frame->message;
+    Kcache__FromWorker__BodyCase body = message->body_case;
+    if (!compile->has_job || compile->phase != PHASE_RUNNING)
+        body = KCACHE__FROM_WORKER__BODY__NOT_SET;
+
     struct error error;
-    bool in_turn = compile->phase == PHASE_RUNNING;
-    if (in_turn && message->body_case == KCACHE__FROM_WORKER__BODY_OUTCOME) {
-        landing_succeed(compile->request, frame);
+    if (body == KCACHE__FROM_WORKER__BODY_OUTCOME) {
+        if (message->outcome->nvrtc_result == NVRTC_SUCCESS)
+            shortcut_end(request);
+        landing_succeed(request, frame);
         return;
     }
-    if (in_turn && message->body_case == KCACHE__FROM_WORKER__BODY_LOOKUP) {
-        if (look_up(compile, message->lookup->path, &error))
+    if (body == KCACHE__FROM_WORKER__BODY_PCH_REPORT && compile->shortcut.in_use) {
+        shortcut_settle(request, message->pch_report->good);
+        return;
+    }
+    if (body == KCACHE__FROM_WORKER__BODY_LOOKUP) {
+        if (look_up(compile, message->lookup->path, &error)) {
+            advance(request);
             return;
-    } else if (!in_turn || message->body_case != KCACHE__FROM_WORKER__BODY_ABORT) {
+        }
+    } else if (body != KCACHE__FROM_WORKER__BODY_ABORT) {
         error_set(&error, KCACHE_ERROR_CRASH, "The compiler's answer is out of turn.");
     } else if (message->abort->out_of_memory) {
         worker_blame_memory(compile->worker, &error);
     } else {
         error_set(&error, KCACHE_ERROR_CRASH, "The compiler gave up. %s", message->abort->message);
     }
-    landing_fail(compile->request, &error);
+    landing_fail(request, &error);
 }
 
-static bool send_job(const struct request *request, struct error *error)
+static bool wants_threads(const struct strings *options)
 {
-    const struct recipe *recipe = &request->recipe;
-    const struct program *program = &recipe->program;
-    const Kcache__Compile *message = request_message(request);
-    Kcache__Job job = KCACHE__JOB__INIT;
-    job.name = wire_text(program->name);
-    job.working_folder = wire_text(recipe->working_folder);
-    job.n_options = program->options.count;
-    job.options = wire_texts(&program->options);
-    job.n_header_names = program->header_names.count;
-    job.header_names = wire_texts(&program->header_names);
-    job.n_header_sizes = message->n_header_sizes;
-    job.header_sizes = message->header_sizes;
-    job.n_name_expressions = program->name_expressions.count;
-    job.name_expressions = wire_texts(&program->name_expressions);
-    job.source_size = message->source_size;
-    job.forgive_bom = !recipe->exact;
-    job.real_times = recipe->real_times;
-    return worker_send(request->compile->worker, &TO_WORKER(JOB, job, &job), slice_of(request->frame.payload), error);
+    for (size_t i = 0; i < options->count; i++)
+        if (strstr(options->items[i], "split-compile"))
+            return true;
+    return false;
+}
+
+/* In place of the one that it has, if any. */
+static bool take_worker(struct compile *compile, struct error *error)
+{
+    static const struct worker_events events = {on_worker_ready, on_worker_message, on_worker_gone};
+    const struct request *request = compile->request;
+    struct worker *worker = wants_threads(&request->recipe.program.options)
+                                ? worker_start(request->toolkit, WARM_UP_THREADS, error)
+                                : pool_take(request->toolkit, error);
+    if (!worker)
+        return false;
+    worker->events = &events;
+    worker->owner = compile;
+    worker_close(compile->worker);
+    compile->worker = worker;
+    return true;
+}
+
+/* A precompiled header must never be why a compile fails, so one that dies with it starts again without. */
+static void on_worker_gone(void *owner, const struct error *error)
+{
+    struct compile *compile = owner;
+    struct request *request = compile->request;
+    struct error ignored;
+    if (!compile->shortcut.in_use || !take_worker(compile, &ignored)) {
+        landing_fail(request, error);
+        return;
+    }
+    shortcut_settle(request, false);
+    supply_rewind(&compile->supply);
+    buf_free(&compile->paths);
+    evidence_free(&compile->evidence);
+    compile->evidence = (struct evidence){.real_times = request->recipe.real_times};
+    compile->lookups = compile->header_bytes = 0;
+    compile->has_job = false;
+    compile->awaited = NULL;
+    advance(request);
 }
 
 struct compile *compile_new(struct request *request)
 {
+    static const struct supply_events events = {.arrived = on_arrival, .moved = advance};
     struct compile *compile = malloc(sizeof *compile);
-    if (compile)
-        *compile = (struct compile){.request = request,
-                                    .joinable = true,
-                                    .phase_start_ns = uv_hrtime(),
-                                    .evidence = {.real_times = request->recipe.real_times}};
+    if (!compile)
+        return NULL;
+    *compile = (struct compile){.request = request,
+                                .joinable = true,
+                                .phase_start_ns = uv_hrtime(),
+                                .evidence = {.real_times = request->recipe.real_times}};
+    supply_init(&compile->supply, request, &events);
     return compile;
 }
 
 void compile_start(struct request *request)
 {
-    static const struct worker_events events = {on_worker_ready, on_worker_message, on_worker_gone};
-    struct compile *compile = request->compile;
+    struct error error;
     request->state = REQUEST_COMPILING;
-    compile->worker = pool_take(request->toolkit, &compile->error);
-    if (compile->worker) {
-        compile->worker->events = &events;
-        compile->worker->owner = compile;
-        watch_add(&request->server->watch, compile);
-    }
-    if (!compile->worker || !send_job(request, &compile->error)) {
-        request_fail(request, &compile->error);
+    if (!take_worker(request->compile, &error)) {
+        request_fail(request, &error);
         return;
     }
+    watch_add(&request->server->watch, request->compile);
     request_count(request, COUNTER_COMPILES, 1);
     pool_refill(request->toolkit);
+    shortcut_begin(request);
+    advance(request);
 }
 
 void compile_stop(struct request *request)
@@ -259,6 +336,7 @@ void compile_stop(struct request *request)
     request_count(request, COUNTER_COMPILE_MS, compile_ran_ms(compile));
     watch_remove(&request->server->watch, compile);
     worker_close(TAKE(compile->worker));
+    forecast_learn(&request->server->forecast, request->user->uid, compile->paths.data, compile->paths.size);
 }
 
 void compile_free(struct compile *compile)
@@ -266,8 +344,8 @@ void compile_free(struct compile *compile)
     if (!compile)
         return;
     buf_free(&compile->paths);
-    buf_free(&compile->path);
     evidence_free(&compile->evidence);
-    blob_unref(compile->content);
+    supply_free(&compile->supply);
+    buf_free(&compile->shortcut.preamble);
     free(compile);
 }

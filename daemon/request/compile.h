@@ -1,11 +1,11 @@
 /*
- * One run of a worker. Every file that the compiler looks for is fetched from the toolkit's index or from the client,
- * and recorded on its way, so the manifest holds exactly what went in.
+ * One run of a worker. Every file that the compiler looks for comes from its supply, and is
+ * recorded before the compiler sees it, so the manifest holds exactly what went in.
  */
 #pragma once
 
-#include "daemon/request/request.h"
-#include "daemon/toolkit/index.h"
+#include "daemon/pch/shortcut.h"
+#include "daemon/request/supply.h"
 
 enum compile_phase {
     PHASE_RUNNING,
@@ -33,17 +33,18 @@ struct compile {
     struct evidence evidence;
     bool is_private;
 
-    /* The lookup under way. */
-    struct buf path;
-    struct place place;
-    struct sighting sighting;
-    struct blob *content;
-    uv_work_t work;
-    struct error error;
+    struct supply supply;
+    bool has_job;          /* Until then it gathers the files of precompiled headers. */
+    struct input *awaited; /* The worker stands still until it gets this. */
+    struct shortcut shortcut;
+    size_t kept_bytes;
 };
 
 struct compile *compile_new(struct request *request);
 void compile_start(struct request *request);
+
+/* What the worker is to compile, without a precompiled header. It points into the request. */
+Kcache__Job compile_job(const struct request *request);
 
 /* Leaves `error` as it is if no file was asked for. */
 bool compile_admit_file(const struct request *request, const struct frame *frame, struct error *error);

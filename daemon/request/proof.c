@@ -85,7 +85,7 @@ static bool divide(struct proof *proof, struct strings *paths)
         struct place place = roots_locate(&proof->request->recipe.roots, path);
         proof->lead->is_private |= place.outside;
         if (place_is_toolkits(&place)) {
-            proof->queries[proof->query_count++] = (struct index_query){place.root->real, place.rest, sighting++};
+            proof->queries[proof->query_count++] = (struct index_query){place.root->real, place.rest, sighting++, NULL};
             continue;
         }
         buf_truncate(&real, 0);

@@ -174,14 +174,14 @@ static bool read_node(struct walk *walk, struct node *node, struct blob **conten
     return true;
 }
 
-static bool answer(struct index *index, const struct index_query *queries, size_t count, uid_t asker,
-                   struct blob **content, struct error *error)
+bool index_check(struct index *index, const struct index_query *queries, size_t count, uid_t asker, struct error *error)
 {
     struct walk walk = {.index = index, .privileged = asker == geteuid(), .error = error};
     pthread_mutex_lock(&index->lock);
     index->pass++;
     for (size_t i = 0; i < count && !walk.failed; i++) {
         struct node *node = find_file(&walk, &queries[i]);
+        struct blob **content = queries[i].content;
         *queries[i].sighting = (struct sighting){0};
         if (node && ((node->known && !content) || read_node(&walk, node, content)))
             *queries[i].sighting = (struct sighting){.source = SOURCE_TOOLKIT,
@@ -192,17 +192,6 @@ static bool answer(struct index *index, const struct index_query *queries, size_
     }
     pthread_mutex_unlock(&index->lock);
     return !walk.failed;
-}
-
-bool index_check(struct index *index, const struct index_query *queries, size_t count, uid_t asker, struct error *error)
-{
-    return answer(index, queries, count, asker, NULL, error);
-}
-
-bool index_read(struct index *index, const struct index_query *query, uid_t asker, struct blob **content,
-                struct error *error)
-{
-    return answer(index, query, 1, asker, content, error);
 }
 
 struct index *index_new(void)

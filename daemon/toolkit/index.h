@@ -17,6 +17,7 @@ struct index_query {
     const char *folder; /* One of the toolkit's include folders. */
     const char *path;   /* Below it. */
     struct sighting *sighting;
+    struct blob **content; /* NULL, or set if the file is there. */
 };
 
 struct index *index_new(void);
@@ -27,7 +28,3 @@ void index_free(struct index *index);
 /* For any user but the daemon's own, a file is absent unless everyone may read it. */
 bool index_check(struct index *index, const struct index_query *queries, size_t count, uid_t asker,
                  struct error *error);
-
-/* As index_check(), and sets *content if the file is there. */
-bool index_read(struct index *index, const struct index_query *query, uid_t asker, struct blob **content,
-                struct error *error);

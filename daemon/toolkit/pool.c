@@ -3,7 +3,10 @@
 #include "daemon/server.h"
 
 /* Warming takes about as long as three small compiles, so this many keep up with a job that compiles in a row. */
-#define MOST_SPARES 4
+#define USUAL_SPARES 4
+
+/* After a burst of compiles there are as many as it had, for the next. */
+#define MOST_SPARES 16
 
 #define SHRINK_AFTER_MS (30 * 1000)
 #define EMPTY_AFTER_MS (10 * 60 * 1000)
@@ -54,8 +57,9 @@ void pool_refill(struct toolkit *toolkit)
 {
     const struct server *server = toolkit->server;
     size_t busy = server->scheduler.running + server->scheduler.queued;
-    size_t cores = MAX(server->settings->jobs, MIN(usable_cores(), MOST_SPARES));
-    size_t wanted = toolkit->retired ? 0 : MIN(cores - MIN(busy, cores), MOST_SPARES);
+    size_t cores = MAX(server->settings->jobs, MIN(usable_cores(), USUAL_SPARES));
+    toolkit->pool.peak = MIN(MAX(toolkit->pool.peak, busy), MOST_SPARES);
+    size_t wanted = toolkit->retired ? 0 : MIN(cores - MIN(busy, cores), MAX(toolkit->pool.peak, USUAL_SPARES));
     for (int started = 0; started < 2 && toolkit->pool.count < wanted; started++) {
         struct error ignored;
         struct worker *worker = worker_start(toolkit, WARM_UP_TRIAL, &ignored);
@@ -73,8 +77,10 @@ static void shrink(struct pool *pool, size_t count)
 void pool_age(struct pool *pool, size_t least)
 {
     uint64_t idle_ms = monotonic_ms() - pool->used_ms;
-    if (idle_ms >= SHRINK_AFTER_MS)
-        shrink(pool, idle_ms >= EMPTY_AFTER_MS ? least : 1);
+    if (idle_ms < SHRINK_AFTER_MS)
+        return;
+    pool->peak = 0;
+    shrink(pool, idle_ms >= EMPTY_AFTER_MS ? least : 1);
 }
 
 void pool_drain(struct pool *pool)

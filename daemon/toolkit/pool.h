@@ -6,6 +6,7 @@
 struct pool {
     TAILQ_HEAD(, worker) spares;
     size_t count;
+    size_t peak; /* The most compiles that were open at once, since it was last idle. */
     uint64_t used_ms;
 };
 

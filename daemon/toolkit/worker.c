@@ -1,5 +1,7 @@
 #include "daemon/toolkit/worker.h"
 
+#include <sys/random.h>
+
 #include "common/limits.h"
 #include "daemon/child.h"
 #include "daemon/server.h"
@@ -26,6 +28,11 @@ static void report_if_gone(struct worker *worker)
             error_remedy(&error, " Deeply nested code may need the daemon's memory-limit raised.");
     } else if (worker->status == WORKER_EXIT_OUT_OF_MEMORY) {
         worker_blame_memory(worker, &error);
+    } else if (worker->status == WORKER_EXIT_OUT_OF_THREADS) {
+        error_set(&error, KCACHE_ERROR_CRASH, "The compiler starts more threads than one compile may have.");
+        error_remedy(&error, "Give --split-compile a number of 32 or less.");
+    } else if (worker->status == CHILD_NEVER_STARTED) {
+        error_set(&error, KCACHE_ERROR_IO, "The daemon cannot start a worker. Its log says why.");
     } else {
         error_set(&error, KCACHE_ERROR_CRASH, "The compiler exited with status %d and no answer.", worker->status);
     }
@@ -91,6 +98,23 @@ bool worker_send(struct worker *worker, const Kcache__ToWorker *message, struct 
     return !worker->channel || channel_send(worker->channel, &message->base, payload, error);
 }
 
+bool worker_hand_over(struct worker *worker, int fd)
+{
+    return worker->child && child_hand_over(worker->child, fd);
+}
+
+/* Random, and the same for all workers. It lies far from where the kernel and the sanitizers put things. */
+static uint64_t layout_base(void)
+{
+    static uint64_t base;
+    uint64_t random = 0;
+    if (!base && getrandom(&random, sizeof random, GRND_NONBLOCK) < 0)
+        random = uv_hrtime();
+    if (!base)
+        base = (UINT64_C(1) << 45) + (random % (1 << 23)) * 2 * MIB;
+    return base;
+}
+
 static bool send_setup(struct worker *worker, enum warm_up warm_up, struct error *error)
 {
     const struct toolkit *toolkit = worker->toolkit;
@@ -108,6 +132,9 @@ static bool send_setup(struct worker *worker, enum warm_up warm_up, struct error
 
     /* The daemon keeps the time itself. This bounds what a spare can burn, and a compile on many threads. */
     setup.cpu_seconds = 10 + 4 * settings->timeout_ms / 1000;
+    setup.layout = layout_base();
+    setup.threads = warm_up == WARM_UP_THREADS;
+    setup.writes_pch = warm_up == WARM_UP_PCH_MAKER;
     setup.describe = warm_up == WARM_UP_DESCRIBE;
     if (warm_up == WARM_UP_TRIAL)
         setup.warm_sm = (uint32_t)toolkit->facts.sms[toolkit->facts.sm_count / 2];

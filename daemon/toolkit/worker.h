@@ -12,6 +12,8 @@ enum warm_up {
     WARM_UP_NONE, /* A job is waiting for it. */
     WARM_UP_TRIAL,
     WARM_UP_DESCRIBE,
+    WARM_UP_THREADS, /* These two are as WARM_UP_NONE, with a right that no spare has. */
+    WARM_UP_PCH_MAKER,
 };
 
 /* Each is called from the loop alone, and may close the worker. */
@@ -43,6 +45,9 @@ struct worker *worker_start(struct toolkit *toolkit, enum warm_up warm_up, struc
 
 /* As channel_send(). */
 bool worker_send(struct worker *worker, const Kcache__ToWorker *message, struct slice payload, struct error *error);
+
+/* Passes the file of a precompiled header, ahead of the job that names it. */
+bool worker_hand_over(struct worker *worker, int fd);
 
 uint64_t worker_memory(const struct worker *worker);
 

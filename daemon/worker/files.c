@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 
+#include "common/limits.h"
 #include "common/text.h"
 #include "common/tree.h"
 #include "common/wire.h"
@@ -14,13 +16,18 @@
 /* The compiler keeps one file open for each level of nesting, up to a small limit of its own. */
 #define MOST_OPEN 1024
 
+/* A number and the process id follow, or in later releases a suffix from mkstemp(). */
+#define SCRATCH_PREFIX "/tmp/edg"
+
 struct file {
     const char *path;
     uint32_t number; /* 0 if it is absent. */
     int64_t mtime;
     const char *data;
     size_t size;
-    bool fetched;
+    bool arrived;
+    bool in_pch;
+    bool announced; /* The daemon knows that it was looked for. */
     bool in_memory; /* The name of something that NVRTC was handed as a string. */
 };
 
@@ -30,13 +37,24 @@ struct handle {
 };
 
 static struct {
-    pthread_mutex_t lock; /* --split-compile runs threads. */
     const Kcache__Job *job;
     void *by_path;
     struct handle handles[MOST_OPEN];
-    bool depend_on_time;
+    unsigned mentions;
+    int pch;
+    bool pch_exists; /* NVRTC would delete one that is there before it makes one. */
     struct arena arena;
-} files = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+    /*
+     * The daemon numbers files as they arrive. The compiler sees them numbered as it first looked for them, which is
+     * the same in every run, and so agrees with the numbers in a precompiled header.
+     */
+    uint32_t inodes[LIMIT_LOOKUPS + 1];
+    uint32_t inode_count;
+    uint32_t pch_inodes;
+} files;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* --split-compile runs threads. */
 
 static int compare_paths(const void *a, const void *b)
 {
@@ -71,9 +89,25 @@ static void mark_in_memory(const char *name)
         intern(arena_strndup(&files.arena, spellings[1], folder_length - 1))->in_memory = true;
 }
 
+static void assign_inode(uint32_t number)
+{
+    if (number >= ARRAY_SIZE(files.inodes))
+        _exit(WORKER_EXIT_FAILED);
+    if (number && !files.inodes[number])
+        files.inodes[number] = ++files.inode_count;
+}
+
 void files_begin(const Kcache__Job *job)
 {
     files.job = job;
+    files.pch = -1;
+    for (size_t offset = 0; offset < job->pch_paths.len;) {
+        struct file *file = intern((const char *)job->pch_paths.data + offset);
+        file->in_pch = true;
+        assign_inode(file->number);
+        offset += strlen(file->path) + 1;
+    }
+    files.pch_inodes = files.inode_count;
     mark_in_memory("__nv_nvrtc_builtin_header.h");
     mark_in_memory("__nv_name_map");
     for (size_t i = 0; i < job->n_header_names; i++)
@@ -84,38 +118,63 @@ void files_begin(const Kcache__Job *job)
     mark_in_memory(job->real_times ? arena_printf(&files.arena, "%s.folder", name) : name);
 }
 
-bool text_depends_on_time(const char *text, size_t size)
+void files_lend_pch(int fd)
 {
-    static const char *const macros[] = {"__TIME__", "__DATE__", "__TIMESTAMP__"};
+    files.pch = fd;
+    files.pch_exists = files.job->use_pch;
+}
+
+void files_note_text(const char *text, size_t size)
+{
+    static const struct {
+        const char *name;
+        enum mention mention;
+    } macros[] = {{"__TIME__", MENTION_TIME},
+                  {"__DATE__", MENTION_TIME},
+                  {"__TIMESTAMP__", MENTION_TIME},
+                  {"__BASE_FILE__", MENTION_BASE_FILE}};
     for (size_t i = 0; i < ARRAY_SIZE(macros); i++)
-        if (memmem(text, size, macros[i], strlen(macros[i])))
-            return true;
-    return false;
+        if (memmem(text, size, macros[i].name, strlen(macros[i].name)))
+            files.mentions |= macros[i].mention;
 }
 
-bool files_depend_on_time(void)
+bool files_mention(unsigned mentions)
 {
-    return files.depend_on_time;
+    return files.mentions & mentions;
 }
 
+void files_accept(struct frame *frame)
+{
+    const Kcache__Header *header = ((Kcache__ToWorker *)frame->message)->header;
+    struct file *file = intern(header->path);
+    const struct blob *content = TAKE(frame->payload);
+    file->arrived = true;
+    file->number = header->file;
+    file->mtime = header->mtime;
+    file->data = content->data;
+    file->size = content->size;
+    frame_free(frame);
+}
+
+/* The daemon is told first, so that no file can subvert the compiler and then be left out of the manifest. */
 static void fetch(struct file *file)
 {
     Kcache__Lookup lookup = KCACHE__LOOKUP__INIT;
     lookup.path = wire_text(file->path);
     link_send(&FROM_WORKER(LOOKUP, lookup, &lookup), NULL, 0);
+    file->announced = true;
+    while (!file->arrived) {
+        struct frame frame = link_receive(KCACHE__TO_WORKER__BODY_HEADER);
+        files_accept(&frame);
+    }
 
-    CLEANUP(frame_free) struct frame frame = link_receive(KCACHE__TO_WORKER__BODY_HEADER);
-    const Kcache__Header *header = ((Kcache__ToWorker *)frame.message)->header;
-    file->fetched = true;
-    file->number = header->file;
-    file->mtime = header->mtime;
-    if (!file->number)
-        return;
-
-    const struct blob *content = TAKE(frame.payload);
-    file->data = files.job->forgive_bom ? text_skip_bom(content->data) : content->data;
-    file->size = content->size - (size_t)(file->data - content->data);
-    files.depend_on_time |= text_depends_on_time(file->data, file->size);
+    assign_inode(file->number);
+    if (file->number && files.inodes[file->number] <= files.pch_inodes && !file->in_pch)
+        files.mentions |= MENTION_PCH_FILE;
+    const char *start = files.job->forgive_bom ? text_skip_bom(file->data) : file->data;
+    file->size -= (size_t)(start - file->data);
+    file->data = start;
+    files_note_text(file->data, file->size);
 }
 
 /* libc reads these while it holds locks of its own, so they are turned away before anything is allocated. */
@@ -129,29 +188,48 @@ static const struct file *look_up(const char *path, bool to_read)
 {
     if (is_hidden(path))
         return NULL;
-    pthread_mutex_lock(&files.lock);
+    pthread_mutex_lock(&lock);
     struct file *file = intern(path);
-    if (!file->fetched && (to_read || !file->in_memory))
+    if (!file->announced && (to_read || !file->in_memory))
         fetch(file);
-    pthread_mutex_unlock(&files.lock);
-    return file->number ? file : NULL;
+    pthread_mutex_unlock(&lock);
+    return file->announced && file->number ? file : NULL;
+}
+
+static bool is_pch(const char *path)
+{
+    return files.job && files.pch >= 0 && streq(path, FILES_PCH_PATH);
+}
+
+static bool is_scratch(const char *path)
+{
+    const char *rest = files.job && files.pch >= 0 ? skip_prefix(path, SCRATCH_PREFIX) : NULL;
+    return rest &&
+           ((*rest == '.' && strlen(rest) == strlen(".XXXXXX")) || (*rest && !rest[strspn(rest, "0123456789_")]));
 }
 
 long files_open(const char *path, int flags)
 {
+    if (is_pch(path)) {
+        files.pch_exists = true;
+        int fd = dup(files.pch);
+        return fd < 0 ? -errno : fd;
+    }
+    if (is_scratch(path) && (flags & O_CREAT))
+        return FILES_SCRATCH_FD;
     if ((flags & O_ACCMODE) != O_RDONLY || (flags & O_CREAT))
         return -EROFS;
     const struct file *file = look_up(path, true);
     if (!file)
         return -ENOENT;
 
-    pthread_mutex_lock(&files.lock);
+    pthread_mutex_lock(&lock);
     long slot = 0;
     while (slot < MOST_OPEN && files.handles[slot].file)
         slot++;
     if (slot < MOST_OPEN)
         files.handles[slot] = (struct handle){.file = file};
-    pthread_mutex_unlock(&files.lock);
+    pthread_mutex_unlock(&lock);
     return slot < MOST_OPEN ? FILES_FIRST_FD + slot : -EMFILE;
 }
 
@@ -159,7 +237,7 @@ static long describe(const struct file *file, struct stat *status)
 {
     *status = (struct stat){
         .st_dev = 1,
-        .st_ino = file->number,
+        .st_ino = files.inodes[file->number],
         .st_mode = S_IFREG | 0444,
         .st_nlink = 1,
         .st_size = (off_t)file->size,
@@ -171,7 +249,9 @@ static long describe(const struct file *file, struct stat *status)
 
 long files_stat(const char *path, struct stat *status)
 {
-    const struct file *file = look_up(path, false);
+    if (is_pch(path))
+        return files.pch_exists && syscall(SYS_fstat, files.pch, status) == 0 ? 0 : -ENOENT;
+    const struct file *file = is_scratch(path) ? NULL : look_up(path, false);
     return file ? describe(file, status) : -ENOENT;
 }
 
@@ -187,6 +267,10 @@ long files_getcwd(char *buffer, size_t size)
 
 static struct handle *find_handle(int fd)
 {
+    static const struct file empty;
+    static struct handle scratch = {.file = &empty};
+    if (fd == FILES_SCRATCH_FD)
+        return &scratch;
     bool valid = fd >= FILES_FIRST_FD && fd < FILES_FIRST_FD + MOST_OPEN && files.handles[fd - FILES_FIRST_FD].file;
     return valid ? &files.handles[fd - FILES_FIRST_FD] : NULL;
 }
@@ -211,6 +295,19 @@ long files_read(int fd, void *buffer, size_t size)
     return (long)size;
 }
 
+long files_write(int fd, size_t size)
+{
+    if (fd != FILES_SCRATCH_FD)
+        return -EBADF;
+    find_handle(fd)->position += size;
+    return (long)size;
+}
+
+long files_fcntl(int fd, int command)
+{
+    return fd == FILES_SCRATCH_FD && command == F_GETFL ? O_RDWR : -EPERM;
+}
+
 long files_lseek(int fd, long offset, int whence)
 {
     struct handle *handle = find_handle(fd);
@@ -229,6 +326,7 @@ long files_close(int fd)
     struct handle *handle = find_handle(fd);
     if (!handle)
         return -EBADF;
-    handle->file = NULL;
+    if (fd != FILES_SCRATCH_FD)
+        handle->file = NULL;
     return 0;
 }

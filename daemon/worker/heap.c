@@ -1,9 +1,29 @@
-/*
- * Ends the worker at the first allocation that fails. Left to itself, NVRTC may report a lack of memory as an error in
- * the source, and that would be stored and served as the verdict.
- */
+#include "daemon/worker/heap.h"
+
+#include <malloc.h>
+#include <sys/mman.h>
+
 #include "common/util.h"
 #include "daemon/worker/contract.h"
+
+#define HUGE_PAGE_BYTES (2 * MIB)
+
+/* Enough for a small compile. A large one spends little of its time on page faults. */
+#define FIRST_HEAP_BYTES (48 * MIB)
+
+void heap_prepare(void)
+{
+    mallopt(M_TRIM_THRESHOLD, (int)(256 * MIB));
+    mallopt(M_MMAP_THRESHOLD, (int)(32 * MIB));
+    mallopt(M_ARENA_MAX, 4);
+
+    char *start = sbrk(0);
+    mallopt(M_TOP_PAD, (int)FIRST_HEAP_BYTES);
+    void *volatile growth = malloc(MIB);
+    free(growth);
+    mallopt(M_TOP_PAD, (int)HUGE_PAGE_BYTES);
+    madvise(start, (size_t)((char *)sbrk(0) - start), MADV_HUGEPAGE);
+}
 
 /* AddressSanitizer brings its own allocator, and rules out a limit on address space anyway. */
 #ifndef __SANITIZE_ADDRESS__

@@ -1,6 +1,7 @@
 #include "daemon/worker/link.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 
 #include "common/file.h"
 #include "daemon/worker/contract.h"
@@ -43,7 +44,22 @@ struct frame link_receive(Kcache__ToWorker__BodyCase expected)
     }
 
     struct frame frame = frame_decoder_take(&decoder);
-    if (((Kcache__ToWorker *)frame.message)->body_case != expected)
+    Kcache__ToWorker__BodyCase body = ((Kcache__ToWorker *)frame.message)->body_case;
+    if (body != expected && body != KCACHE__TO_WORKER__BODY_HEADER)
         _exit(WORKER_EXIT_FAILED);
     return frame;
+}
+
+int link_receive_descriptor(void)
+{
+    char byte;
+    int fd = -1;
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)];
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    if (recvmsg(WORKER_HATCH_FD, &message, MSG_DONTWAIT) == 1 && CMSG_FIRSTHDR(&message))
+        memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof fd);
+    return fd;
 }

@@ -4,8 +4,6 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <malloc.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -19,12 +17,14 @@
 #include "common/wire.h"
 #include "daemon/worker/contract.h"
 #include "daemon/worker/files.h"
+#include "daemon/worker/heap.h"
+#include "daemon/worker/layout.h"
 #include "daemon/worker/link.h"
+#include "daemon/worker/pch.h"
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/traps.h"
 
 #define MAIN_STACK_BYTES GIB
-#define THREAD_STACK_BYTES (16 * MIB)
 
 /* NVRTC recurses deeply and would raise its own limit, which the sandbox forbids. Only exec() makes the room. */
 static void raise_stack_limit(char **argv)
@@ -44,14 +44,14 @@ static void raise_stack_limit(char **argv)
 static void close_strays(void)
 {
 #ifdef SYS_close_range
-    if (syscall(SYS_close_range, WORKER_CHANNEL_FD + 1, ~0U, 0) == 0)
+    if (syscall(SYS_close_range, WORKER_HATCH_FD + 1, ~0U, 0) == 0)
         return;
 #endif
-    for (int fd = WORKER_CHANNEL_FD + 1; fd < 4096; fd++)
+    for (int fd = WORKER_HATCH_FD + 1; fd < 4096; fd++)
         close(fd);
 }
 
-/* Does what libc and the loader would later need files for, and keeps the pages that the warm-up touches. */
+/* Does what libc and the loader would later need files for. */
 static void prepare_runtime(void)
 {
     static const char *const system_libraries[] = {"libm.so.6",  "libdl.so.2",    "libpthread.so.0",
@@ -60,16 +60,6 @@ static void prepare_runtime(void)
         dlopen(system_libraries[i], RTLD_NOW | RTLD_LOCAL);
     setenv("TZ", ":/etc/localtime", 1);
     tzset();
-
-    mallopt(M_TRIM_THRESHOLD, (int)(256 * MIB));
-    mallopt(M_MMAP_THRESHOLD, (int)(32 * MIB));
-    mallopt(M_ARENA_MAX, 4);
-
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_setattr_default_np(&attributes);
-    pthread_attr_destroy(&attributes);
 }
 
 /* The file must still be the one whose digest is in the keys. */
@@ -88,8 +78,11 @@ static struct nvrtc *load_toolkit(const Kcache__Setup *setup, struct nvrtc_facts
 {
     struct loadable library, builtins;
     prepare_runtime();
+    heap_prepare();
+    pch_prepare();
+    layout_begin(setup->layout);
     if (!open_library(setup->nvrtc, &library, error) || !open_library(setup->builtins, &builtins, error) ||
-        !traps_install(library, builtins, error) || !sandbox_enter(setup->memory_limit, setup->cpu_seconds, error))
+        !traps_install(library, builtins, error) || !sandbox_enter(setup, error))
         return NULL;
 
     struct nvrtc *nvrtc = nvrtc_open(library.path, setup->builtins ? builtins.path : NULL, error);
@@ -124,7 +117,7 @@ static void send_abort(const struct error *error)
     link_send(&FROM_WORKER(ABORT, abort, &body), NULL, 0);
 }
 
-static void send_outcome(struct product *product, bool depends_on_time)
+static void send_outcome(struct product *product)
 {
     if (product->log.size > LIMIT_LOG_BYTES) {
         static const char mark[] = "\n[The rest of the log is cut.]\n";
@@ -139,17 +132,23 @@ static void send_outcome(struct product *product, bool depends_on_time)
     outcome.cubin_size = product->outputs[OUTPUT_CUBIN].size;
     outcome.ptx_size = product->outputs[OUTPUT_PTX].size;
     outcome.ltoir_size = product->outputs[OUTPUT_LTOIR].size;
-    outcome.depends_on_time = depends_on_time;
+    outcome.depends_on_time = files_mention(MENTION_TIME);
 
     link_send(&FROM_WORKER(OUTCOME, outcome, &outcome), product->outputs, OUTPUT_COUNT);
 }
 
-static bool any_depends_on_time(const struct strings *texts)
+static bool report_pch(bool good)
+{
+    Kcache__PchReport report = KCACHE__PCH_REPORT__INIT;
+    report.good = good;
+    link_send(&FROM_WORKER(PCH_REPORT, pch_report, &report), NULL, 0);
+    return good;
+}
+
+static void note_texts(const struct strings *texts)
 {
     for (size_t i = 0; i < texts->count; i++)
-        if (text_depends_on_time(texts->items[i], strlen(texts->items[i])))
-            return true;
-    return false;
+        files_note_text(texts->items[i], strlen(texts->items[i]));
 }
 
 static void run_job(const struct nvrtc *nvrtc, struct frame *frame)
@@ -171,13 +170,28 @@ static void run_job(const struct nvrtc *nvrtc, struct frame *frame)
         program_skip_boms(&program);
 
     files_begin(job);
+    files_note_text(frame->payload->data, frame->payload_size);
+    note_texts(&program.options);
+    note_texts(&program.name_expressions);
+
     CLEANUP(product_free) struct product product = {0};
-    if (!nvrtc_compile(nvrtc, &program, &product, &error)) {
+    if (job->make_pch)
+        report_pch(pch_make(nvrtc, &program));
+    else if ((job->use_pch && report_pch(pch_compile(nvrtc, &program, &product))) ||
+             nvrtc_compile(nvrtc, &program, &product, &error))
+        send_outcome(&product);
+    else
         send_abort(&error);
-        return;
+}
+
+static struct frame await_job(void)
+{
+    for (;;) {
+        struct frame frame = link_receive(KCACHE__TO_WORKER__BODY_JOB);
+        if (((Kcache__ToWorker *)frame.message)->body_case == KCACHE__TO_WORKER__BODY_JOB)
+            return frame;
+        files_accept(&frame);
     }
-    send_outcome(&product, files_depend_on_time() || text_depends_on_time(frame->payload->data, frame->payload_size) ||
-                               any_depends_on_time(&program.options) || any_depends_on_time(&program.name_expressions));
 }
 
 static int serve(void)
@@ -190,7 +204,7 @@ static int serve(void)
     if (!nvrtc)
         return WORKER_EXIT_FAILED;
 
-    struct frame job = link_receive(KCACHE__TO_WORKER__BODY_JOB);
+    struct frame job = await_job();
     run_job(nvrtc, &job);
     return WORKER_EXIT_DONE;
 }
@@ -211,7 +225,6 @@ int main(int argc, char **argv)
         return WORKER_EXIT_FAILED;
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setpgid(0, 0); /* A signal from the terminal is for the daemon, which ends its workers itself. */
     close_strays();
 
     /* _exit(), since neither NVRTC's nor the driver's exit handlers have anything to do here. */

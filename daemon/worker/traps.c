@@ -9,16 +9,19 @@
 #include <ucontext.h>
 
 #include "daemon/worker/files.h"
+#include "daemon/worker/layout.h"
+#include "daemon/worker/threads.h"
 
 struct call {
     int number;
-    long arguments[4];
+    long arguments[6];
     bool from_loader;
 };
 
 static struct {
     struct loadable nvrtc;
     struct loadable builtins;
+    size_t cores;
     uintptr_t loader_start;
     uintptr_t loader_end;
 } traps;
@@ -59,6 +62,25 @@ static long answer_fstat(int fd, struct stat *status)
     return fd >= FILES_FIRST_FD ? files_fstat(fd, status) : or_errno(syscall(SYS_fstat, (long)(unsigned)fd, status));
 }
 
+static long answer_map(const struct call *call)
+{
+    const long *arguments = call->arguments;
+    size_t size = (size_t)arguments[1];
+    int protection = (int)arguments[2], flags = (int)arguments[3], fd = (int)arguments[4];
+    if (fd == FILES_SCRATCH_FD)
+        return layout_map_zeros((uintptr_t)arguments[0], size, protection, flags);
+    return layout_map(size, protection, flags, fd, arguments[5], call->from_loader);
+}
+
+/* The compiler only counts them. */
+static long answer_cores(size_t size, cpu_set_t *cores)
+{
+    CPU_ZERO_S(size, cores);
+    for (size_t i = 0; i < traps.cores; i++)
+        CPU_SET_S(i, size, cores);
+    return (long)size;
+}
+
 static long answer(const struct call *call)
 {
     const long *arguments = call->arguments;
@@ -88,6 +110,14 @@ static long answer(const struct call *call)
         return files_fstat(fd, pointer(arguments[1]));
     case SYS_read:
         return files_read(fd, pointer(arguments[1]), (size_t)arguments[2]);
+    case SYS_write:
+        return files_write(fd, (size_t)arguments[2]);
+    case SYS_fcntl:
+        return files_fcntl(fd, (int)arguments[1]);
+    case SYS_mmap:
+        return answer_map(call);
+    case SYS_sched_getaffinity:
+        return answer_cores((size_t)arguments[1], pointer(arguments[2]));
     case SYS_lseek:
         return files_lseek(fd, arguments[1], (int)arguments[2]);
     case SYS_close:
@@ -107,7 +137,7 @@ static void on_trap(int signal_number, siginfo_t *info, void *context)
     struct call call = {.number = info->si_syscall,
                         .from_loader = caller >= traps.loader_start && caller < traps.loader_end};
 #if defined(__x86_64__)
-    static const int registers[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10};
+    static const int registers[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};
     for (size_t i = 0; i < ARRAY_SIZE(call.arguments); i++)
         call.arguments[i] = (long)machine->gregs[registers[i]];
     machine->gregs[REG_RAX] = answer(&call);
@@ -140,6 +170,7 @@ bool traps_install(struct loadable nvrtc, struct loadable builtins, struct error
 {
     traps.nvrtc = nvrtc;
     traps.builtins = builtins;
+    traps.cores = MIN(usable_cores(), THREADS_MOST_CORES);
     if (!dl_iterate_phdr(find_loader, NULL))
         return error_set(error, KCACHE_ERROR_IO, "The worker cannot find the dynamic loader.");
 

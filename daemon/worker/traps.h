@@ -1,4 +1,4 @@
-/* Answers the file system calls that the seccomp filter turns into SIGSYS. */
+/* Answers the system calls that the seccomp filter turns into SIGSYS. */
 #pragma once
 
 #include "common/error.h"
