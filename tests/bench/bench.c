@@ -2,27 +2,84 @@
 
 #include <stdio.h>
 
+struct bench bench;
+
 void bench_fail(const char *problem)
 {
     fprintf(stderr, "bench: %s\n", problem);
     exit(3);
 }
 
-size_t bench_ask(const char *source, kcache_origin origin)
+kcache_request bench_request(const char *source)
 {
     kcache_request request = KCACHE_REQUEST_INIT;
     request.source = source;
     request.name = "bench.cu";
     request.arch = "sm_80";
     request.flags = KCACHE_NO_FALLBACK;
+    return request;
+}
 
-    kcache_result *result;
-    kcache_compile(&request, &result);
-    bench_require(result->status == KCACHE_OK, result->message);
+static void check(const kcache_result *result, kcache_origin origin)
+{
+    bench_require(result->status == KCACHE_OK, *result->log ? result->log : result->message);
     bench_require(result->origin == origin, "A hit was a miss, or a miss was a hit.");
+}
+
+size_t bench_ask(const kcache_request *request, kcache_origin origin, struct buf *image)
+{
+    kcache_result *result;
+    kcache_compile(request, &result);
+    check(result, origin);
     size_t size = result->image_size;
+    if (image)
+        buf_append(image, result->image, size);
     kcache_result_free(result);
     return size;
+}
+
+void bench_ask_batch(const struct daemon *daemon, const struct strings *sources, kcache_origin origin)
+{
+    AUTO_ARENA arena = {0};
+    kcache_request *requests = arena_alloc(&arena, sources->count * sizeof *requests);
+    const kcache_request **pointers = arena_alloc(&arena, sources->count * sizeof(kcache_request *));
+    kcache_result **results = arena_alloc(&arena, sources->count * sizeof(kcache_result *));
+    bench_require(!arena.failed, "Out of memory.");
+    for (size_t i = 0; i < sources->count; i++) {
+        requests[i] = bench_request(sources->items[i]);
+        requests[i].socket = daemon->socket;
+        pointers[i] = &requests[i];
+    }
+    kcache_compile_batch(pointers, sources->count, results);
+    for (size_t i = 0; i < sources->count; i++) {
+        check(results[i], origin);
+        kcache_result_free(results[i]);
+    }
+}
+
+void bench_compile_here(const char *source, struct buf *image)
+{
+    AUTO_ARENA arena = {0};
+    struct program program = {.source = source, .name = "bench.cu"};
+    strings_add(&program.options, &arena, "-arch=sm_80");
+    if (nvrtc_version(bench.nvrtc) >= NVRTC_OWN_CACHE_SINCE)
+        strings_add(&program.options, &arena, "--no-cache");
+    const struct strings *folders = &bench.install->include_dirs;
+    for (size_t i = 0; i < folders->count; i++)
+        strings_add(&program.options, &arena, arena_printf(&arena, "-I%s", folders->items[i]));
+
+    CLEANUP(product_free) struct product product = {0};
+    struct error error;
+    bool compiled = nvrtc_compile(bench.nvrtc, &program, &product, &error) && product.result == NVRTC_SUCCESS;
+    bench_require(compiled, buf_text(&product.log));
+    if (image)
+        buf_append(image, product.outputs[OUTPUT_CUBIN].data, product.outputs[OUTPUT_CUBIN].size);
+}
+
+const char *bench_fresh(struct arena *arena, const char *kernel)
+{
+    static unsigned serial;
+    return arena_printf(arena, "%s// %u\n", kernel, serial++);
 }
 
 double bench_now(void)
@@ -37,8 +94,13 @@ static int compare_doubles(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-double bench_median(double *samples, size_t count)
+double bench_percentile(double *samples, size_t count, size_t percent)
 {
     qsort(samples, count, sizeof *samples, compare_doubles);
-    return samples[count / 2];
+    return samples[count * percent / 100];
+}
+
+double bench_median(double *samples, size_t count)
+{
+    return bench_percentile(samples, count, 50);
 }

@@ -1,76 +1,111 @@
-/* A hit, against the least that any daemon could cost: the source out and the image back over a Unix socket. */
-#include <sys/epoll.h>
-#include <sys/socket.h>
+/* Hits on a kernel without headers, against a bare server. */
+#include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "common/file.h"
-#include "tests/bench/bench.h"
+#include "tests/bench/bare.h"
 
 /* The two take turns in short runs, so that a change in the machine's load falls on both. */
 #define TURNS 100
 #define TURN_LENGTH 200
 
-struct echo {
-    int socket;
-    pid_t pid;
-    size_t request_size;
-    size_t reply_size;
-    char *bytes;
-};
+#define CLIENTS 64
+#define RATE_TURNS 5
+#define RATE_TURN_US 300000
 
-static void echo_serve(const struct echo *echo, int socket)
+static struct bare start_bare_like(enum bare_kind kind, const struct daemon *daemon, const kcache_request *request)
 {
-    int poller = epoll_create1(0);
-    struct epoll_event event = {.events = EPOLLIN};
-    epoll_ctl(poller, EPOLL_CTL_ADD, socket, &event);
-    while (epoll_wait(poller, &event, 1, -1) == 1 && read(socket, echo->bytes, echo->request_size) > 0)
-        file_write(socket, echo->bytes, echo->reply_size);
+    size_t reply_size = bench_ask(request, KCACHE_ORIGIN_MISS, NULL);
+    daemon_rest(daemon);
+    return bare_start(kind, strlen(request->source), reply_size);
+}
+
+static struct reading measure_percentile(size_t percent)
+{
+    static double hits[TURNS * TURN_LENGTH], trips[TURNS * TURN_LENGTH];
+    if (hits[0] == 0) {
+        AUTO_DAEMON daemon = daemon_start("hit", NULL);
+        const kcache_request request = bench_request(SMALL_KERNEL);
+        CLEANUP(bare_stop) struct bare bare = start_bare_like(BARE_EPOLL, &daemon, &request);
+        AUTO_CLOSE int socket = bare_connect(&bare);
+        for (size_t first = 0; first < ARRAY_SIZE(hits); first += TURN_LENGTH) {
+            for (size_t i = first; i < first + TURN_LENGTH; i++) {
+                double start = bench_now();
+                bench_ask(&request, KCACHE_ORIGIN_HIT, NULL);
+                hits[i] = bench_now() - start;
+            }
+            for (size_t i = first; i < first + TURN_LENGTH; i++) {
+                double start = bench_now();
+                bare_ask(&bare, socket);
+                trips[i] = bench_now() - start;
+            }
+        }
+    }
+    return (struct reading){bench_percentile(hits, ARRAY_SIZE(hits), percent),
+                            bench_percentile(trips, ARRAY_SIZE(trips), percent)};
+}
+
+struct reading measure_hit(void)
+{
+    return measure_percentile(50);
+}
+
+struct reading measure_slow_hits(void)
+{
+    return measure_percentile(99);
+}
+
+/* Counts the answers that come between two moments. `bare` is NULL to ask the daemon. */
+static void be_client(const struct bare *bare, const kcache_request *request, double start, atomic_size_t *total)
+{
+    int socket = bare ? bare_connect(bare) : -1;
+    size_t count = 0;
+    for (double now; (now = bench_now()) < start + RATE_TURN_US; count += now >= start) {
+        if (bare)
+            bare_ask(bare, socket);
+        else
+            bench_ask(request, KCACHE_ORIGIN_HIT, NULL);
+    }
+    *total += count;
     _exit(0);
 }
 
-static struct echo echo_start(size_t request_size, size_t reply_size)
+static double count_per_second(const struct bare *bare, const kcache_request *request)
 {
-    int ends[2];
-    bench_require(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "Cannot make a socket.");
-    struct echo echo = {ends[0], fork(), request_size, reply_size, calloc(1, request_size + reply_size)};
-    bench_require(echo.pid >= 0 && echo.bytes, "Cannot start the bare server.");
-    close(ends[echo.pid == 0 ? 0 : 1]);
-    if (echo.pid == 0)
-        echo_serve(&echo, ends[1]);
-    return echo;
-}
-
-static void echo_ask(const struct echo *echo)
-{
-    bench_require(file_write(echo->socket, echo->bytes, echo->request_size) &&
-                      recv(echo->socket, echo->bytes, echo->reply_size, MSG_WAITALL) == (ssize_t)echo->reply_size,
-                  "The bare server does not answer.");
-}
-
-static void echo_stop(struct echo *echo)
-{
-    close(echo->socket);
-    waitpid(echo->pid, NULL, 0);
-    free(echo->bytes);
-}
-
-struct reading measure_hit(const struct bench *bench __attribute__((unused)))
-{
-    static double hits[TURNS * TURN_LENGTH], bare[TURNS * TURN_LENGTH];
-    CLEANUP(echo_stop) struct echo echo = echo_start(strlen(SMALL_KERNEL), bench_ask(SMALL_KERNEL, KCACHE_ORIGIN_MISS));
-    sleep(1); /* Lets the daemon replace the worker that it used. */
-
-    for (size_t first = 0; first < ARRAY_SIZE(hits); first += TURN_LENGTH) {
-        for (size_t i = first; i < first + TURN_LENGTH; i++) {
-            double start = bench_now();
-            bench_ask(SMALL_KERNEL, KCACHE_ORIGIN_HIT);
-            hits[i] = bench_now() - start;
-        }
-        for (size_t i = first; i < first + TURN_LENGTH; i++) {
-            double start = bench_now();
-            echo_ask(&echo);
-            bare[i] = bench_now() - start;
-        }
+    atomic_size_t *total = mmap(NULL, sizeof *total, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    bench_require(total != MAP_FAILED, "Out of memory.");
+    double start = bench_now() + RATE_TURN_US; /* By when all have been started. */
+    pid_t clients[CLIENTS];
+    for (size_t i = 0; i < CLIENTS; i++)
+        if ((clients[i] = fork()) == 0)
+            be_client(bare, request, start, total);
+    for (size_t i = 0; i < CLIENTS; i++) {
+        int status;
+        bench_require(clients[i] > 0 && waitpid(clients[i], &status, 0) > 0 && status == 0, "A client failed.");
     }
-    return (struct reading){bench_median(hits, ARRAY_SIZE(hits)), bench_median(bare, ARRAY_SIZE(bare))};
+    double rate = (double)*total / RATE_TURN_US * 1e6;
+    munmap(total, sizeof *total);
+    return rate;
+}
+
+struct reading measure_hit_rate(void)
+{
+    AUTO_DAEMON daemon = daemon_start("rate", NULL);
+    const kcache_request request = bench_request(SMALL_KERNEL);
+    CLEANUP(bare_stop) struct bare bare = start_bare_like(BARE_LIBUV, &daemon, &request);
+    double hits[RATE_TURNS], trips[RATE_TURNS];
+    for (size_t i = 0; i < RATE_TURNS; i++) {
+        hits[i] = count_per_second(NULL, &request);
+        trips[i] = count_per_second(&bare, &request);
+    }
+    return (struct reading){bench_median(hits, RATE_TURNS), bench_median(trips, RATE_TURNS)};
+}
+
+struct reading measure_idle_memory(void)
+{
+    AUTO_DAEMON daemon = daemon_start("idle", NULL);
+    const kcache_request request = bench_request(SMALL_KERNEL);
+    bench_ask(&request, KCACHE_ORIGIN_MISS, NULL);
+    daemon_rest(&daemon);
+    return (struct reading){.value = daemon_memory(&daemon, "VmRSS:")};
 }

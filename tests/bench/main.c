@@ -1,55 +1,126 @@
-/* Usage: bench TOOLKIT [WORD]. Runs the rows whose names hold WORD, under scripts/with-daemon. */
+/* Usage: bench TOOLKIT [WORD...]. Prints, as Markdown, the rows whose names hold one of the words. */
+#include <ftw.h>
 #include <stdio.h>
 
 #include "tests/bench/bench.h"
 
-static const struct row {
-    const char *name;
-    struct reading (*measure)(const struct bench *bench);
-    const char *unit;
-    double per_unit;
-    const char *baseline;
-    double limit; /* On the ratio to the baseline, or without one on the value; 0 for none. */
-} rows[] = {
-    {"hit, no headers", measure_hit, "us", 1, "bare socket", 3},
-    {"miss, no headers", measure_miss, "ms", 1e3, "direct NVRTC", 1.5},
-    {"miss, fp16 and cuda/std", measure_miss_with_headers, "ms", 1e3, "direct NVRTC", 1.5},
-    {"misses with no pause", measure_misses_in_a_row, "ms", 1e3, "direct NVRTC", 0},
-    {"idle daemon, resident", measure_memory, "MB", 1e6, NULL, 20},
+enum goal {
+    AT_MOST, /* On the ratio to the baseline, or without one on the value. */
+    AT_LEAST,
+    FASTER, /* At least so many times. */
 };
 
-static bool run_row(const struct row *row, const struct bench *bench)
+static const struct unit {
+    const char *name;
+    double size;
+} us = {"µs", 1}, ms = {"ms", 1e3}, megabytes = {"MB", 1e6}, thousands = {"thousand", 1e3};
+
+static const struct row {
+    const char *name;
+    struct reading (*measure)(void);
+    const struct unit *unit;
+    const char *baseline;
+    enum goal goal;
+    double limit;
+} rows[] = {
+    {"Hit, no headers", measure_hit, &us, "a bare socket round trip", AT_MOST, 1.5},
+    {"Hit, no headers, 99th percentile", measure_slow_hits, &us, "the round trip's", AT_MOST, 3},
+    {"Hits per second, 64 clients", measure_hit_rate, &thousands, "a bare libuv server", AT_LEAST, 0.5},
+    {"Hit in a new process, the toolkit's CUB", measure_hit_on_toolkits_cub, &ms, "compiling it", FASTER, 100},
+    {"Hit in a new process, the job's own CUB", measure_hit_on_own_cub, &ms, "compiling it", FASTER, 100},
+    {"Miss, plain kernel", measure_miss, &ms, "direct NVRTC", AT_MOST, 1.3},
+    {"Miss, plain kernels with no pause", measure_misses_in_a_row, &ms, "direct NVRTC", AT_MOST, 1.3},
+    {"Miss, fp16 and complex, not precompiled", measure_miss_with_headers, &ms, "direct NVRTC", AT_MOST, 1.3},
+    {"New kernel over fp16 and complex", measure_precompiled_half, &ms, "direct NVRTC", FASTER, 3},
+    {"New kernel over CUB", measure_precompiled_cub, &ms, "direct NVRTC", FASTER, 2},
+    {"64 misses at once, plain kernels", measure_parallel_misses, &ms, "one worker", FASTER, 12},
+    {"64 misses at once, over fp16 and complex", measure_parallel_misses_with_headers, &ms, "one worker", FASTER, 12},
+    {"Hit from disk, a million entries", measure_hit_from_disk, &us, "10,000 entries", AT_MOST, 2},
+    {"Start to first hit, a million entries", measure_start, &ms, NULL, AT_MOST, 1000},
+    {"Daemon's peak memory, a million entries", measure_memory_with_full_store, &megabytes, NULL, AT_MOST, 64},
+    {"Daemon's memory, idle", measure_idle_memory, &megabytes, NULL, AT_MOST, 20},
+};
+
+static void print_figure(double figure, const char *unit)
 {
-    struct reading reading = row->measure(bench);
-    double value = reading.value / row->per_unit, judged = row->baseline ? reading.value / reading.baseline : value;
-    printf("%-26s %8.1f %s", row->name, value, row->unit);
-    if (row->baseline)
-        printf("   %-13s %7.1f %s   %5.2f times", row->baseline, reading.baseline / row->per_unit, row->unit, judged);
-    bool within = row->limit == 0 || judged <= row->limit;
-    if (row->limit != 0)
-        printf("   (%s the limit of %g)", within ? "within" : "OVER", row->limit);
-    putchar('\n');
+    printf("%.*f %s", figure < 10 ? 2 : figure < 100 ? 1 : 0, figure, unit);
+}
+
+static bool run_row(const struct row *row)
+{
+    const struct reading reading = row->measure();
+    const struct unit *unit = row->unit;
+    double judged = !row->baseline          ? reading.value / unit->size
+                    : row->goal == FASTER ? reading.baseline / reading.value
+                                            : reading.value / reading.baseline;
+    const char *judged_unit = !row->baseline ? unit->name : row->goal == FASTER ? "times faster" : "times";
+    bool holds = row->goal == AT_MOST ? judged <= row->limit : judged >= row->limit;
+
+    printf("| %s | ", row->name);
+    print_figure(reading.value / unit->size, unit->name);
+    if (row->baseline) {
+        printf(" | %s | ", row->baseline);
+        print_figure(reading.baseline / unit->size, unit->name);
+        printf(" | ");
+        print_figure(judged, judged_unit);
+    } else {
+        printf(" | | |");
+    }
+    printf(" | %s %g%s%s | %s |\n", row->goal == AT_MOST ? "at most" : "at least", row->limit,
+           row->baseline ? "" : " ", row->baseline ? "" : unit->name, holds ? "yes" : "**no**");
     fflush(stdout);
-    return within;
+    return holds;
+}
+
+static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+static pid_t owner_of_folder;
+
+static void remove_folder(void)
+{
+    if (getpid() == owner_of_folder)
+        nftw(bench.folder, remove_one, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+static bool is_chosen(const struct row *row, int count, char **words)
+{
+    for (int i = 0; i < count; i++)
+        if (strcasestr(row->name, words[i]))
+            return true;
+    return count == 0;
 }
 
 int main(int argc, char **argv)
 {
-    static struct installs installs;
-    struct error error;
-    struct bench bench = {.install = &installs.items[0], .daemon_pid = getenv("KCACHED_PID")};
-    bench_require(argc >= 2 && bench.daemon_pid, "Run this through `make bench`.");
-    bench_require(installs_add(&installs, argv[1], "configured", &error), error.message);
-    struct nvrtc *nvrtc = nvrtc_open(bench.install->library, bench.install->builtins, &error);
-    bench_require(nvrtc, error.message);
-    bench.nvrtc = nvrtc;
+    bench_require(argc >= 2, "Run this through `make bench`.");
+    if (streq(argv[1], NEW_PROCESS_ARGUMENT))
+        return hit_once(argc - 2, argv + 2);
 
-    printf("NVRTC %s, %ld cores. Times are medians.\n", version_label(nvrtc_version(nvrtc)).text,
-           sysconf(_SC_NPROCESSORS_ONLN));
-    bool within = true;
+    static struct installs installs;
+    static char folder[] = "/tmp/kcache-XXXXXX"; /* Not TMPDIR, which may be too long for a socket's path. */
+    struct error error;
+    bench = (struct bench){argv[0], argv[1], &installs.items[0], .folder = mkdtemp(folder)};
+    bench_require(bench.folder, "Cannot make a folder in /tmp.");
+    owner_of_folder = getpid();
+    atexit(remove_folder);
+    unsetenv("KCACHE_DISABLE");
+    bench_require(installs_add(&installs, bench.toolkit, "configured", &error), error.message);
+    bench.nvrtc = nvrtc_open(bench.install->library, bench.install->builtins, &error);
+    bench_require(bench.nvrtc, error.message);
+
+    printf("NVRTC %s, %zu cores.\n\n| Work | kcache | Against | Its figure | Ratio | Target | Met |\n"
+           "|---|--:|---|--:|--:|---|---|\n",
+           version_label(nvrtc_version(bench.nvrtc)).text, usable_cores());
+    fflush(stdout);
+    bool holds = true;
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-        if (argc == 2 || strstr(rows[i].name, argv[2]))
-            within &= run_row(&rows[i], &bench);
-    nvrtc_free(nvrtc);
-    return !within;
+        if (is_chosen(&rows[i], argc - 2, argv + 2))
+            holds &= run_row(&rows[i]);
+    return !holds;
 }

@@ -1,82 +1,125 @@
-/* A miss, against the same compile by the same NVRTC in this process, which has compiled before. */
+/* Misses, against the same compile by the same NVRTC in this process, which has compiled before. */
 #include "tests/bench/bench.h"
 
-#define SAMPLES 15
+#define MOST_SAMPLES 45
+#define PARALLEL_MISSES 64
+#define PARALLEL_TURNS 3
 
-/* Long enough for the daemon to store the result and replace the worker, which would otherwise slow the baseline. */
-#define REST_US 300000
+#define HALF_KERNEL                                                                                                    \
+    "#include <cuda_fp16.h>\n"                                                                                         \
+    "#include <cuda/std/complex>\n"                                                                                    \
+    "extern \"C\" __global__ void modulus(const cuda::std::complex<float> *z, __half *out) {\n"                        \
+    "    out[threadIdx.x] = __float2half(cuda::std::abs(z[threadIdx.x]));\n"                                           \
+    "}\n"
 
-static const char half_kernel[] =
-    "#include <cuda_fp16.h>\n"
-    "#include <cuda/std/complex>\n"
-    "extern \"C\" __global__ void norm(const cuda::std::complex<float> *z, __half *out) {\n"
-    "    out[threadIdx.x] = __float2half(cuda::std::abs(z[threadIdx.x]));\n"
-    "}\n";
-
-static void compile_in_daemon(const struct bench *bench __attribute__((unused)), const char *source)
+static double time_miss(const char *source, struct buf *image)
 {
-    bench_ask(source, KCACHE_ORIGIN_MISS);
-}
-
-static void compile_here(const struct bench *bench, const char *source)
-{
-    AUTO_ARENA arena = {0};
-    struct program program = {.source = source, .name = "bench.cu"};
-    strings_add(&program.options, &arena, "-arch=sm_80");
-    if (nvrtc_version(bench->nvrtc) >= NVRTC_OWN_CACHE_SINCE)
-        strings_add(&program.options, &arena, "--no-cache");
-    const struct strings *folders = &bench->install->include_dirs;
-    for (size_t i = 0; i < folders->count; i++)
-        strings_add(&program.options, &arena, arena_printf(&arena, "-I%s", folders->items[i]));
-
-    CLEANUP(product_free) struct product product = {0};
-    struct error error;
-    bool compiled = nvrtc_compile(bench->nvrtc, &program, &product, &error) && product.result == NVRTC_SUCCESS;
-    bench_require(compiled, buf_text(&product.log));
-}
-
-static double time_compile(void (*compile)(const struct bench *, const char *), const struct bench *bench,
-                           const char *kernel)
-{
-    static unsigned serial;
-    AUTO_BUF source = {0};
-    buf_printf(&source, "%s// %u\n", kernel, serial++);
+    const kcache_request request = bench_request(source);
     double start = bench_now();
-    compile(bench, buf_text(&source));
+    bench_ask(&request, KCACHE_ORIGIN_MISS, image);
     return bench_now() - start;
 }
 
-static struct reading measure_in_turns(const struct bench *bench, const char *kernel)
+static double time_direct(const char *source, struct buf *image)
 {
-    double misses[SAMPLES], direct[SAMPLES];
-    time_compile(compile_here, bench, kernel);
-    for (size_t i = 0; i < SAMPLES; i++) {
-        usleep(REST_US);
-        misses[i] = time_compile(compile_in_daemon, bench, kernel);
-        usleep(REST_US);
-        direct[i] = time_compile(compile_here, bench, kernel);
+    double start = bench_now();
+    bench_compile_here(source, image);
+    return bench_now() - start;
+}
+
+/* The daemon has seen the kernel's headers `shown` times before. */
+static struct reading measure_in_turns(const struct daemon *daemon, const char *kernel, size_t shown, size_t samples)
+{
+    AUTO_ARENA arena = {0};
+    double misses[MOST_SAMPLES], direct[MOST_SAMPLES];
+    time_direct(SMALL_KERNEL, NULL);
+    for (size_t i = 0; i < shown; i++)
+        time_miss(bench_fresh(&arena, kernel), NULL);
+    for (size_t i = 0; i < samples; i++) {
+        const char *source = bench_fresh(&arena, kernel);
+        AUTO_BUF served = {0};
+        AUTO_BUF own = {0};
+        daemon_rest(daemon);
+        misses[i] = time_miss(source, &served);
+        daemon_rest(daemon);
+        direct[i] = time_direct(source, &own);
+        bench_require(served.size == own.size && memcmp(buf_text(&served), buf_text(&own), own.size) == 0,
+                      "The daemon's cubin differs from NVRTC's own.");
     }
-    return (struct reading){bench_median(misses, SAMPLES), bench_median(direct, SAMPLES)};
+    return (struct reading){bench_median(misses, samples), bench_median(direct, samples)};
 }
 
-struct reading measure_miss(const struct bench *bench)
+struct reading measure_miss(void)
 {
-    return measure_in_turns(bench, SMALL_KERNEL);
+    AUTO_DAEMON daemon = daemon_start("miss", NULL);
+    return measure_in_turns(&daemon, SMALL_KERNEL, 1, 15);
 }
 
-struct reading measure_miss_with_headers(const struct bench *bench)
+struct reading measure_miss_with_headers(void)
 {
-    return measure_in_turns(bench, half_kernel);
+    AUTO_DAEMON daemon = daemon_start("headers", "--pch-memory", "0", NULL);
+    return measure_in_turns(&daemon, HALF_KERNEL, 1, 3);
+}
+
+struct reading measure_precompiled_half(void)
+{
+    AUTO_DAEMON daemon = daemon_start("half", NULL);
+    return measure_in_turns(&daemon, HALF_KERNEL, 2, 5);
+}
+
+struct reading measure_precompiled_cub(void)
+{
+    AUTO_DAEMON daemon = daemon_start("cub", NULL);
+    return measure_in_turns(&daemon, CUB_KERNEL, 2, 5);
 }
 
 /* With no rest, the daemon must start workers as fast as they are used up. */
-struct reading measure_misses_in_a_row(const struct bench *bench)
+struct reading measure_misses_in_a_row(void)
 {
-    double misses[3 * SAMPLES], direct[3 * SAMPLES];
-    usleep(REST_US);
-    for (size_t i = 0; i < ARRAY_SIZE(direct); i++)
-        direct[i] = time_compile(compile_here, bench, SMALL_KERNEL);
-    for (size_t i = 0; i < ARRAY_SIZE(misses); i++)
-        misses[i] = time_compile(compile_in_daemon, bench, SMALL_KERNEL);
-    return (struct reading){bench_median(misses, ARRAY_SIZE(misses)), bench_median(direct, ARRAY_SIZE(direct))};
+    AUTO_ARENA arena = {0};
+    AUTO_DAEMON daemon = daemon_start("row", NULL);
+    double misses[MOST_SAMPLES], direct[MOST_SAMPLES];
+    daemon_rest(&daemon);
+    for (size_t i = 0; i < MOST_SAMPLES; i++)
+        direct[i] = time_direct(bench_fresh(&arena, SMALL_KERNEL), NULL);
+    for (size_t i = 0; i < MOST_SAMPLES; i++)
+        misses[i] = time_miss(bench_fresh(&arena, SMALL_KERNEL), NULL);
+    return (struct reading){bench_median(misses, MOST_SAMPLES), bench_median(direct, MOST_SAMPLES)};
+}
+
+static double time_batch(const struct daemon *daemon, const char *kernel, size_t count)
+{
+    AUTO_ARENA arena = {0};
+    struct strings sources = {0};
+    while (sources.count < count)
+        strings_add(&sources, &arena, bench_fresh(&arena, kernel));
+    double start = bench_now();
+    bench_ask_batch(daemon, &sources, KCACHE_ORIGIN_MISS);
+    double time = bench_now() - start;
+    daemon_rest(daemon);
+    return time;
+}
+
+static struct reading measure_in_parallel(const char *kernel, size_t turns)
+{
+    AUTO_DAEMON many = daemon_start("many", NULL);
+    AUTO_DAEMON one = daemon_start("one", "--jobs", "1", NULL);
+    double parallel[PARALLEL_TURNS], serial[PARALLEL_TURNS];
+    time_batch(&many, kernel, 2);
+    time_batch(&one, kernel, 2);
+    for (size_t i = 0; i < turns; i++) {
+        parallel[i] = time_batch(&many, kernel, PARALLEL_MISSES);
+        serial[i] = time_batch(&one, kernel, PARALLEL_MISSES);
+    }
+    return (struct reading){bench_median(parallel, turns), bench_median(serial, turns)};
+}
+
+struct reading measure_parallel_misses(void)
+{
+    return measure_in_parallel(SMALL_KERNEL, PARALLEL_TURNS);
+}
+
+struct reading measure_parallel_misses_with_headers(void)
+{
+    return measure_in_parallel(HALF_KERNEL, 1);
 }

@@ -1,0 +1,202 @@
+"""Usage: peers.py BUILD TOOLKIT [WORD...]. The rows of `make bench` that need CuPy or cuda.core, and so a GPU."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+HERE = Path(__file__).resolve().parent
+BUILD, TOOLKIT = Path(sys.argv[1]).resolve(), sys.argv[2]
+OTHER_USER = 61001
+WARM_STARTS = 3
+
+SMALL = 'extern "C" __global__ void scale(int n, float *x) {{ if (threadIdx.x < n) x[threadIdx.x] *= {}; }}'
+
+
+class CannotRunError(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="kcache-", dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
+@contextlib.contextmanager
+def daemon() -> Iterator[Path]:
+    with scratch() as folder:
+        socket = folder / "kcache.sock"
+        flags = ["--no-discover", "--toolkit", TOOLKIT, "--socket", socket, "--cache-dir", folder / "cache"]
+        command = [BUILD / "bin/kcached", "--config", os.devnull, *flags]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            try:
+                while not socket.exists() and process.poll() is None:
+                    time.sleep(0.01)
+                os.environ["KCACHE_SOCKET"] = str(socket)
+                subprocess.run([BUILD / "bin/kcachectl", "status"], stdout=subprocess.DEVNULL, check=True)
+                yield socket
+            finally:
+                process.terminate()
+
+
+def in_turns(ours: Callable[[], object], theirs: Callable[[], object], count: int) -> tuple[float, float]:
+    """The median seconds of each, after one call that fills its cache."""
+    samples: tuple[list[float], list[float]] = ([], [])
+    ours(), theirs()
+    time.sleep(1)
+    for _ in range(count):
+        for function, times in zip((ours, theirs), samples):
+            start = time.perf_counter()
+            function()
+            times.append(time.perf_counter() - start)
+    return statistics.median(samples[0]), statistics.median(samples[1])
+
+
+def require_gpu() -> None:
+    try:
+        import cupy
+
+        cupy.cuda.runtime.free(0)
+    except Exception as error:
+        raise CannotRunError(f"needs CuPy and a GPU ({type(error).__name__})") from error
+
+
+def hit_beside_cupy() -> tuple[float, float]:
+    """From the source to a loaded module. CuPy's options are passed on, so kcache proves CuPy's own headers."""
+    require_gpu()
+    import cupy
+    import kcache
+    from cupy.cuda import compiler, function
+
+    from_disk = compiler._compile_with_cache_cuda
+    with mock.patch.object(compiler, "_compile_with_cache_cuda", wraps=from_disk) as spy:
+        cupy.empty(4, cupy.float32) + 1
+    call = spy.call_args
+    source, options = call.args[0], (*call.args[1], "-ftz=true", "--device-as-default-execution-space")
+
+    def ours() -> None:
+        function.Module().load(kcache.compile(source, options=options, fallback=False).image)
+
+    with daemon():
+        return in_turns(ours, lambda: from_disk(*call.args, **call.kwargs), 1000)
+
+
+def batch_beside_cuda_core() -> tuple[float, float]:
+    """From the sources to the cubins' bytes, in Python."""
+    try:
+        from cuda.core import Program, ProgramOptions
+        from cuda.core.utils import FileStreamProgramCache, make_program_cache_key
+    except ImportError as error:
+        raise CannotRunError("needs cuda.core") from error
+    import kcache
+
+    sources, options = [SMALL.format(i) for i in range(100)], ProgramOptions(arch="sm_80")
+
+    def ours() -> object:
+        return kcache.compile_many(kcache.Request(source, arch="sm_80", fallback=False) for source in sources)
+
+    def key(source: str) -> bytes:
+        return make_program_cache_key(code=source, code_type="c++", options=options, target_type="cubin")
+
+    with daemon(), scratch() as folder:
+        cache = FileStreamProgramCache(folder)
+        for source in sources:
+            cache[key(source)] = Program(source, "c++", options).compile("cubin")
+        times = in_turns(ours, lambda: [cache[key(source)] for source in sources], 50)
+    return times[0] / len(sources), times[1] / len(sources)
+
+
+def start_up(home: Path, *before: object, user: int | None = None) -> tuple[float, str]:
+    """The seconds of the work and its checksum. Every cache of CuPy's and the driver's lies in `home`."""
+    home.mkdir(exist_ok=True)
+    home.chmod(0o777)
+    caches = {"HOME": str(home), "CUPY_CACHE_DIR": str(home / "cupy"), "CUDA_CACHE_PATH": str(home / "driver")}
+    work = shutil.copy(HERE / "cupy_work.py", home)
+    command = [*map(str, before), sys.executable, work]
+    done = subprocess.run(command, env=os.environ | caches, user=user, cwd=home, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    seconds, checksum = done.stdout.split()
+    return float(seconds), checksum
+
+
+@functools.cache
+def start_ups() -> dict[str, tuple[float, float]]:
+    """Each later user has an empty cache of CuPy's, and with root another uid as well."""
+    require_gpu()
+    with daemon(), scratch() as folder:
+        for name in ("bin", "lib"):
+            shutil.copytree(BUILD / name, folder / name, symlinks=True)
+        run = (folder / "bin/kcachectl", "run", "--")
+        cold = [start_up(folder / "first", *run), start_up(folder / "alone")]
+        users = [OTHER_USER + i if os.geteuid() == 0 else None for i in range(WARM_STARTS)]
+        warm = [
+            (start_up(folder / f"later{i}", *run, user=user), start_up(folder / "alone"))
+            for i, user in enumerate(users)
+        ]
+    if len({checksum for pair in (cold, *warm) for _, checksum in pair}) != 1:
+        raise SystemExit("CuPy computes something else through kcache.")
+    ours, theirs = (statistics.median(pair[side][0] for pair in warm) for side in (0, 1))
+    return {"cold": (cold[0][0], cold[1][0]), "warm": (ours, theirs)}
+
+
+class Row(NamedTuple):
+    name: str
+    measure: Callable[[], tuple[float, float]]
+    unit: str
+    baseline: str
+    at_most: float | None = None  # Times the baseline. Without it, kcache must be faster.
+
+
+ROWS = (
+    Row("Hit, a CuPy kernel and its headers", hit_beside_cupy, "µs", "CuPy's disk cache"),
+    Row("Hits in a batch of 100, each", batch_beside_cuda_core, "µs", "cuda.core's file cache"),
+    Row("CuPy start-up, all cold", lambda: start_ups()["cold"], "s", "CuPy alone"),
+    Row("CuPy start-up, a second user", lambda: start_ups()["warm"], "ms", "CuPy with its own warm cache", 2),
+)
+
+
+def figure(value: float, unit: str) -> str:
+    return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+
+
+def run_row(row: Row) -> bool:
+    try:
+        ours, theirs = (seconds * {"s": 1, "ms": 1e3, "µs": 1e6}[row.unit] for seconds in row.measure())
+    except CannotRunError as reason:
+        print(f"| {row.name} | | {row.baseline} | | | | {reason} |", flush=True)
+        return True
+    holds = ours <= theirs * (row.at_most or 1)
+    ratio = figure(ours / theirs, "times") if row.at_most else figure(theirs / ours, "times faster")
+    target = f"at most {row.at_most:g}" if row.at_most else "at least 1"
+    cells = (row.name, figure(ours, row.unit), row.baseline, figure(theirs, row.unit), ratio, target)
+    print(f"| {' | '.join(cells)} | {'yes' if holds else '**no**'} |", flush=True)
+    return holds
+
+
+def main() -> int:
+    sys.path.insert(0, str(HERE.parents[1] / "client/python"))
+    os.environ["KCACHE_LIBRARY"] = str(BUILD / "lib/libkcache.so")
+    os.environ.pop("KCACHE_DISABLE", None)
+    words = [word.lower() for word in sys.argv[3:]] or [""]
+    with scratch() as folder:
+        os.environ["CUPY_CACHE_DIR"] = str(folder)
+        verdicts = [run_row(row) for row in ROWS if any(word in row.name.lower() for word in words)]
+    return 0 if all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
