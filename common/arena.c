@@ -56,6 +56,15 @@ const char *arena_strdup(struct arena *arena, const char *text)
     return arena_strndup(arena, text, strlen(text));
 }
 
+const char *arena_join(struct arena *arena, const char *head, const char *tail)
+{
+    char *text = arena_alloc(arena, strlen(head) + strlen(tail) + 1);
+    if (!text)
+        return "";
+    stpcpy(stpcpy(text, head), tail);
+    return text;
+}
+
 const char *arena_printf(struct arena *arena, const char *format, ...)
 {
     va_list arguments;

@@ -27,6 +27,7 @@ struct strings {
 void *arena_alloc(struct arena *arena, size_t size);
 const char *arena_strndup(struct arena *arena, const char *text, size_t length);
 const char *arena_strdup(struct arena *arena, const char *text);
+const char *arena_join(struct arena *arena, const char *head, const char *tail);
 const char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 void arena_free(struct arena *arena);
 

@@ -106,7 +106,7 @@ static bool add_options(struct recipe *recipe, const struct recipe_input *input,
     if (input->toolkit >= NVRTC_OWN_CACHE_SINCE && (planned || !options_have(given, OPTION_NO_CACHE)))
         strings_add(options, arena, "--no-cache");
     if (planned)
-        strings_add(options, arena, arena_printf(arena, "-arch=%s", arch_label(planned->arch, planned->kind).text));
+        strings_add(options, arena, arena_join(arena, "-arch=", arch_label(planned->arch, planned->kind).text));
     if (planned && planned->kind == KCACHE_KIND_LTOIR)
         strings_add(options, arena, "-dlto");
 
@@ -121,7 +121,7 @@ static bool add_options(struct recipe *recipe, const struct recipe_input *input,
 
     for (size_t i = 0; planned && i < input->include_dirs->count; i++) {
         const char *seen = roots_add(&recipe->roots, ROOT_TOOLKIT, input->include_dirs->items[i]);
-        strings_add(options, arena, arena_printf(arena, "-I%s", seen));
+        strings_add(options, arena, arena_join(arena, "-I", seen));
     }
     return true;
 }

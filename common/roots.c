@@ -24,9 +24,12 @@ static const char *stand_in(struct arena *arena, const struct root *root)
         return STAND_IN "source" ROOT_LEVELS;
     if (root->kind == ROOT_WORK)
         return STAND_IN "work" ROOT_LEVELS;
+    char tail[12 + sizeof ROOT_LEVELS];
+    char *end = put_number(tail, (unsigned)root->number);
     if (root->kind == ROOT_TOOLKIT) /* Nothing is found above it. */
-        return arena_printf(arena, STAND_IN "toolkit/%zu", root->number);
-    return arena_printf(arena, STAND_IN "include/%zu" ROOT_LEVELS, root->number);
+        return arena_join(arena, STAND_IN "toolkit/", tail);
+    stpcpy(end, ROOT_LEVELS);
+    return arena_join(arena, STAND_IN "include/", tail);
 }
 
 const char *roots_add(struct roots *roots, enum root_kind kind, const char *real)

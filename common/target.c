@@ -13,11 +13,13 @@ static const char *const kind_names[] = {
     [KCACHE_KIND_LTOIR] = "ltoir",
 };
 
+/* Every hit makes five labels, and with snprintf() those took a tenth of its time. */
 struct label version_label(int version)
 {
     struct label label = {0};
     if (version)
-        snprintf(label.text, sizeof label.text, "%d.%d", version_major(version), version % 1000 / 10);
+        put_number(stpcpy(put_number(label.text, (unsigned)version_major(version)), "."),
+                   (unsigned)version % 1000 / 10);
     return label;
 }
 
@@ -30,9 +32,8 @@ struct label capability_label(struct arch arch)
 
 struct label arch_label(struct arch arch, kcache_kind kind)
 {
-    struct label label;
-    snprintf(label.text, sizeof label.text, "%s_%d%.1s", kind == KCACHE_KIND_CUBIN ? "sm" : "compute", arch.sm,
-             &arch.suffix);
+    struct label label = {0};
+    *put_number(stpcpy(label.text, kind == KCACHE_KIND_CUBIN ? "sm_" : "compute_"), (unsigned)arch.sm) = arch.suffix;
     return label;
 }
 

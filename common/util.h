@@ -87,6 +87,18 @@ static inline const char *skip_prefix(const char *text, const char *prefix)
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
+/* As stpcpy(), for up to ten decimal digits. */
+static inline char *put_number(char *out, unsigned number)
+{
+    char *end = out + 1;
+    for (unsigned rest = number; rest >= 10; rest /= 10)
+        end++;
+    *end = '\0';
+    for (char *digit = end; digit > out; number /= 10)
+        *--digit = (char)('0' + number % 10);
+    return end;
+}
+
 static inline const char *path_base(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -35,6 +35,7 @@ static void stop(struct server *server)
     watch_close(&server->watch);
     makers_stop(&server->makers);
     stock_close(&server->stock);
+    seals_free(&server->seals);
     forecast_free(&server->forecast);
     guests_close(TAKE(server->guests));
     registry_close(TAKE(server->registry));
@@ -97,6 +98,7 @@ static void prepare(struct server *server)
     TAILQ_INIT(&server->held);
     reload_init(&server->reload, &server->loop);
     watch_init(&server->watch, &server->loop);
+    seals_init(&server->seals);
     stock_init(&server->stock, &server->loop, &server->settings->pch_memory);
     rota_init(&server->rota, &server->loop);
     lane_init(&server->own_lane, &server->rota, SIZE_MAX / 2);

@@ -11,6 +11,7 @@
 #include "daemon/reload.h"
 #include "daemon/remote/remote.h"
 #include "daemon/request/forecast.h"
+#include "daemon/request/seals.h"
 #include "daemon/request/watch.h"
 #include "daemon/routes.h"
 #include "daemon/settings.h"
@@ -47,6 +48,7 @@ struct server {
     void *flights;
     struct watch watch;
     struct forecast forecast;
+    struct seals seals;
     struct stock stock;
     struct makers makers;
     struct counters counters;

@@ -3,9 +3,9 @@
 #include <errno.h>
 
 #include "client/lib/headers.h"
+#include "client/lib/proof.h"
 #include "common/frame.h"
 #include "common/limits.h"
-#include "common/tree.h"
 
 bool encode_message(Kcache__ClientMessage *message, uint64_t id, const struct buf *payload, struct buf *out,
                     struct error *error)
@@ -34,51 +34,12 @@ static bool send_file(uint64_t id, const Kcache__ReadFile *question, struct buf 
     return encode_message(&CLIENT_MESSAGE(FILE, file, &file), id, header.found ? &content : NULL, out, error);
 }
 
-struct seen_file {
-    uint64_t device;
-    uint64_t inode;
-    struct digest digest;
-    uint32_t number;
-};
-
-static int compare_seen(const void *a, const void *b)
-{
-    return memcmp(a, b, offsetof(struct seen_file, number));
-}
-
 static bool send_proof(uint64_t id, const Kcache__Prove *prove, struct buf *out, struct error *error)
 {
     AUTO_ARENA arena = {0};
-    CLEANUP(free_tree) void *tree = NULL;
-    Kcache__Proof proof = KCACHE__PROOF__INIT;
-    proof.n_files = prove->n_paths;
-    proof.files = arena_alloc(&arena, prove->n_paths * sizeof *proof.files);
-    proof.mtimes = arena_alloc(&arena, prove->n_paths * sizeof *proof.mtimes);
-    struct digest *digests = arena_alloc(&arena, prove->n_paths * sizeof *digests);
-    struct seen_file *files = arena_alloc(&arena, prove->n_paths * sizeof *files);
-    if (arena.failed)
-        return error_no_memory(error);
-
-    for (size_t i = 0; i < prove->n_paths; i++) {
-        struct header header;
-        if (!header_digest(prove->paths[i], &header, error))
-            return false;
-        if (!header.found)
-            continue;
-        struct seen_file *fresh = &files[proof.n_mtimes];
-        *fresh =
-            (struct seen_file){header.stamp.device, header.stamp.inode, header.digest, (uint32_t)proof.n_mtimes + 1};
-        struct seen_file **known = tsearch(fresh, &tree, compare_seen);
-        if (!known)
-            return error_no_memory(error);
-        proof.files[i] = (*known)->number;
-        if (*known == fresh) {
-            digests[proof.n_mtimes] = header.digest;
-            proof.mtimes[proof.n_mtimes++] = stamp_seconds(&header.stamp);
-        }
-    }
-    proof.digests = wire_bytes(digests, proof.n_mtimes * sizeof *digests);
-    return encode_message(&CLIENT_MESSAGE(PROOF, proof, &proof), id, NULL, out, error);
+    Kcache__Proof proof;
+    return proof_make(prove, &proof, &arena, error) &&
+           encode_message(&CLIENT_MESSAGE(PROOF, proof, &proof), id, NULL, out, error);
 }
 
 static bool send_identity(uint64_t id, const struct libraries *libraries, struct buf *out, struct error *error)

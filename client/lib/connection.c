@@ -7,6 +7,7 @@
 #include "common/wire.h"
 
 #define MOST_IDLE 8
+#define KEPT_OUTPUT_BYTES (64 * KIB)
 #define HUNG_MEMORY_MS 30000
 
 static LIST_HEAD(, connection) connections;
@@ -71,7 +72,7 @@ static struct connection *open_new(const char *choice, uint64_t deadline_ms, str
         return NULL;
     struct stat status = {0};
     fstat(fd, &status);
-    struct connection *connection = malloc(sizeof *connection + strlen(choice) + 1);
+    struct connection *connection = malloc(sizeof *connection + strlen(choice) + 1 + CONNECTION_INPUT_BYTES);
     if (!connection) {
         error_no_memory(error);
         return NULL;
@@ -84,7 +85,7 @@ static struct connection *open_new(const char *choice, uint64_t deadline_ms, str
                                       .pid = getpid(),
                                       .uid = geteuid(),
                                       .inode = status.st_ino};
-    stpcpy(connection->choice, choice);
+    connection->input = stpcpy(connection->choice, choice) + 1;
 
     Kcache__Hello hello = KCACHE__HELLO__INIT;
     hello.lowest_version = 1;
@@ -110,7 +111,8 @@ struct connection *connection_take(const char *choice, uint64_t deadline_ms, str
 
 void connection_give_back(struct connection *connection)
 {
-    buf_free(&connection->output);
+    if (connection->output.capacity > KEPT_OUTPUT_BYTES)
+        buf_free(&connection->output);
     connection->output_sent = 0;
     connection->is_new = false;
     library_lock();

@@ -7,7 +7,10 @@
 #include <sys/queue.h>
 #include <sys/types.h>
 
+#include "client/lib/spin.h"
 #include "common/frame.h"
+
+#define CONNECTION_INPUT_BYTES (64 * KIB)
 
 struct connection {
     int fd;
@@ -15,6 +18,8 @@ struct connection {
     struct buf output; /* It starts with the hello. */
     size_t output_sent;
     struct frame_decoder decoder;
+    char *input; /* Room for one read, which follows `choice`. */
+    struct spin spin;
     bool is_new;
 
     bool in_use;

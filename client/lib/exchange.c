@@ -10,7 +10,6 @@
 
 #define WINDOW 64
 #define SEND_AHEAD_BYTES (256 * KIB)
-#define INPUT_BYTES (128 * KIB)
 
 /* A daemon that dies of a request would die of it again. */
 #define MOST_NEW_CONNECTIONS 3
@@ -124,15 +123,17 @@ static void handle_frame(struct exchange *exchange, struct frame *frame)
     }
 }
 
-static void receive(struct exchange *exchange, char *input)
+/* `got` is what a read into the connection's input has returned. False if nothing has happened. */
+static bool receive(struct exchange *exchange, ssize_t got)
 {
     struct connection *connection = exchange->connection;
-    ssize_t got = recv(connection->fd, input, INPUT_BYTES, MSG_DONTWAIT);
-    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) {
+    if (got < 0 && (errno == EAGAIN || errno == EINTR))
+        return false;
+    if (got <= 0) {
         error_set(exchange->error, KCACHE_ERROR_UNAVAILABLE, "The daemon closed the connection.");
         exchange->ending = ENDING_DROPPED;
     }
-    const char *data = input;
+    const char *data = connection->input;
     size_t size = (size_t)MAX(got, 0);
     for (enum frame_event event = FRAME_HAS_MESSAGE; event != FRAME_NEEDS_MORE && !exchange->ending;) {
         event = frame_decoder_feed(&connection->decoder, &data, &size, exchange->error);
@@ -143,8 +144,8 @@ static void receive(struct exchange *exchange, char *input)
             handle_frame(exchange, &frame);
         }
     }
-    if (got > 0)
-        exchange->heard_ms = monotonic_ms();
+    exchange->heard_ms = monotonic_ms();
+    return true;
 }
 
 /* After a call that failed. Trying it again would spin for as long as the fault lasts. */
@@ -214,8 +215,9 @@ static void declare_hung(struct exchange *exchange)
 }
 
 /* Silence is judged only after a wait that found nothing, so time that this process spent stopped does not count. */
-static void converse(struct exchange *exchange, char *input)
+static void converse(struct exchange *exchange)
 {
+    struct connection *connection = exchange->connection;
     uint64_t deadline_ms = 0;
     exchange->heard_ms = monotonic_ms();
     while (!exchange->ending) {
@@ -228,12 +230,15 @@ static void converse(struct exchange *exchange, char *input)
             break;
         if (!has_output && exchange->sent < exchange->count && exchange->in_flight < WINDOW)
             continue;
+        if (!has_output && receive(exchange, spin_receive(&connection->spin, connection->fd, connection->input,
+                                                          CONNECTION_INPUT_BYTES)))
+            continue;
 
         uint64_t silent_ms = exchange->heard_ms + SILENCE_MS, wake_ms = MIN(deadline_ms, silent_ms);
-        struct pollfd watched = {.fd = exchange->connection->fd, .events = POLLIN | (has_output ? POLLOUT : 0)};
+        struct pollfd watched = {.fd = connection->fd, .events = POLLIN | (has_output ? POLLOUT : 0)};
         int ready = poll(&watched, 1, wake_ms > now_ms ? (int)(wake_ms - now_ms) : 0);
         if (ready > 0 && (watched.revents & ~POLLOUT))
-            receive(exchange, input);
+            receive(exchange, recv(connection->fd, connection->input, CONNECTION_INPUT_BYTES, MSG_DONTWAIT));
         else if (ready == 0 && wake_ms == silent_ms)
             declare_hung(exchange);
         else if (ready < 0)
@@ -253,9 +258,6 @@ static uint64_t last_deadline(struct query *const *queries, size_t count)
 /* False if some queries are left, which fail with `error`. */
 static bool run_on_socket(const char *choice, struct query *const *queries, size_t count, struct error *error)
 {
-    AUTO_FREE char *input = malloc(INPUT_BYTES);
-    if (!input)
-        return error_no_memory(error);
     for (int new_connections = 0; new_connections < MOST_NEW_CONNECTIONS;) {
         uint64_t deadline_ms = last_deadline(queries, count);
         struct connection *connection = deadline_ms ? connection_take(choice, deadline_ms, error) : NULL;
@@ -269,7 +271,7 @@ static bool run_on_socket(const char *choice, struct query *const *queries, size
                                     .first_id = connection->next_id,
                                     .error = error};
         connection->next_id += count;
-        converse(&exchange, input);
+        converse(&exchange);
         if (exchange.ending || connection->output.size > 0)
             connection_close(connection);
         else

@@ -51,9 +51,9 @@ static bool is_on_local_disk(int fd)
     return false;
 }
 
-static void remember(const struct header *header, int fd)
+static void remember(const struct header *header)
 {
-    const struct remembered fact = {header->stamp, header->digest, is_on_local_disk(fd)};
+    const struct remembered fact = {header->stamp, header->digest, header->stamp_suffices};
     struct remembered *fresh = malloc(sizeof *fresh);
     if (!fresh)
         return;
@@ -78,8 +78,10 @@ static bool recall(struct header *header, bool was_opened)
     library_lock();
     struct remembered **slot = tfind(&header->stamp, &memory.by_inode, compare_inodes);
     header->found = slot && stamp_equal(&(*slot)->stamp, &header->stamp) && (was_opened || (*slot)->is_local);
-    if (header->found)
+    if (header->found) {
         header->digest = (*slot)->digest;
+        header->stamp_suffices = (*slot)->is_local;
+    }
     library_unlock();
     return header->found;
 }
@@ -112,9 +114,6 @@ bool header_read(const char *path, size_t limit, struct header *header, struct b
 
 bool header_digest(const char *path, struct header *header, struct error *error)
 {
-    *header = (struct header){0};
-    if (!stamp_of_path(path, &header->stamp))
-        return absent_or_fault(path, header, error);
     if (recall(header, false))
         return true;
 
@@ -137,7 +136,8 @@ bool header_digest(const char *path, struct header *header, struct error *error)
     header->digest = hasher_finish(&hasher);
 
     /* Files in /proc and the like have no size, and change under one stamp. */
-    if (settled && header->stamp.size > 0)
-        remember(header, fd);
+    header->stamp_suffices = settled && is_on_local_disk(fd);
+    if (header->stamp_suffices || (settled && header->stamp.size > 0))
+        remember(header);
     return true;
 }

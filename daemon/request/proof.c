@@ -12,6 +12,7 @@ struct proof {
     struct sighting **asked; /* Those that the client is to fill. */
     size_t asked_count;
     bool client_is_due;
+    struct seal *seal; /* The one that it was sent, or NULL. */
 
     struct index_query *queries;
     size_t query_count;
@@ -23,8 +24,10 @@ struct proof {
 
 void proof_free(struct proof *proof)
 {
-    if (proof)
-        arena_free(&proof->arena);
+    if (!proof)
+        return;
+    seal_unref(proof->seal);
+    arena_free(&proof->arena);
     free(proof);
 }
 
@@ -109,6 +112,9 @@ static bool ask(struct request *request, struct error *error)
     prove.n_paths = paths.count;
     prove.paths = wire_texts(&paths);
     proof->client_is_due = paths.count > 0;
+    proof->seal = seals_find(&request->server->seals, &proof->lead->shape->digest, request->user->uid);
+    if (proof->seal && proof->seal->count == paths.count)
+        prove.seal = wire_bytes(&proof->seal->stamps, DIGEST_SIZE);
     if (proof->client_is_due && !call_ask(&request->call, &DAEMON_MESSAGE(PROVE, prove, &prove), error))
         return false;
 
@@ -146,6 +152,15 @@ bool proof_is_due(const struct request *request)
     return request->proof && request->proof->client_is_due;
 }
 
+static bool read_seal(struct proof *proof)
+{
+    if (!proof->seal || proof->seal->count != proof->asked_count)
+        return false;
+    for (size_t i = 0; i < proof->asked_count; i++)
+        *proof->asked[i] = proof->seal->sightings[i];
+    return true;
+}
+
 static bool read_proof(struct proof *proof, const Kcache__Proof *message)
 {
     size_t file_count = message->n_mtimes;
@@ -161,13 +176,17 @@ static bool read_proof(struct proof *proof, const Kcache__Proof *message)
         *sighting = (struct sighting){.source = SOURCE_CLIENT, .inode = number, .mtime = message->mtimes[number - 1]};
         memcpy(&sighting->digest, message->digests.data + (number - 1) * DIGEST_SIZE, DIGEST_SIZE);
     }
+    struct digest stamps;
+    if (bytes_of_wire(&stamps, sizeof stamps, message->seal))
+        seals_put(&proof->request->server->seals, &proof->lead->shape->digest, proof->request->user->uid, &stamps,
+                  proof->asked, proof->asked_count);
     return true;
 }
 
 void proof_receive(struct request *request, const Kcache__Proof *message)
 {
     request->proof->client_is_due = false;
-    if (read_proof(request->proof, message)) {
+    if (message->unchanged ? read_seal(request->proof) : read_proof(request->proof, message)) {
         conclude_if_complete(request);
         return;
     }

@@ -50,9 +50,9 @@ static bool run_row(const struct row *row)
 {
     const struct reading reading = row->measure();
     const struct unit *unit = row->unit;
-    double judged = !row->baseline          ? reading.value / unit->size
+    double judged = !row->baseline        ? reading.value / unit->size
                     : row->goal == FASTER ? reading.baseline / reading.value
-                                            : reading.value / reading.baseline;
+                                          : reading.value / reading.baseline;
     const char *judged_unit = !row->baseline ? unit->name : row->goal == FASTER ? "times faster" : "times";
     bool holds = row->goal == AT_MOST ? judged <= row->limit : judged >= row->limit;
 
@@ -66,8 +66,8 @@ static bool run_row(const struct row *row)
     } else {
         printf(" | | |");
     }
-    printf(" | %s %g%s%s | %s |\n", row->goal == AT_MOST ? "at most" : "at least", row->limit,
-           row->baseline ? "" : " ", row->baseline ? "" : unit->name, holds ? "yes" : "**no**");
+    printf(" | %s %g%s%s | %s |\n", row->goal == AT_MOST ? "at most" : "at least", row->limit, row->baseline ? "" : " ",
+           row->baseline ? "" : unit->name, holds ? "yes" : "**no**");
     fflush(stdout);
     return holds;
 }

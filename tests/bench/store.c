@@ -2,6 +2,7 @@
  * A store of a million entries against one of ten thousand. A few hundred kernels are really compiled. Their rows are
  * copied under random keys, whole, until the store is full, and the true ones lie evenly among the copies.
  */
+#include <fcntl.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -54,7 +55,8 @@ static void multiply(struct arena *arena, const char *store, int copies)
                                    "UPDATE toolkits SET entries = entries * %d, bytes = bytes * %d; COMMIT",
                                    copies, copies, copies, copies));
     sqlite3_close(database);
-    sync(); /* Or the daemon's first write would wait for all of this. */
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    fsync(file); /* Or the daemon would wait for all of this at its first checkpoint. */
 }
 
 struct samples {

@@ -1,0 +1,103 @@
+#include "client/lib/proof.h"
+
+#include <errno.h>
+
+#include "client/lib/headers.h"
+#include "client/lib/survey.h"
+#include "common/tree.h"
+
+struct seen_file {
+    uint64_t device;
+    uint64_t inode;
+    struct digest digest;
+    uint32_t number;
+};
+
+static int compare_seen(const void *a, const void *b)
+{
+    return memcmp(a, b, offsetof(struct seen_file, number));
+}
+
+/* Another process of this user may be in other groups, and so may read other files. */
+static void hash_groups(struct hasher *hasher)
+{
+    gid_t groups[256];
+    int count = getgroups(ARRAY_SIZE(groups), groups);
+    hasher_add_number(hasher, getegid());
+    hasher_add_number(hasher, count < 0 ? (uint64_t)getpid() << 32 : (uint64_t)count);
+    hasher_add(hasher, groups, (size_t)MAX(count, 0) * sizeof *groups);
+}
+
+/* Sets `found` and the stamp of each header, and digests them all into the seal. */
+static bool take_stamps(const Kcache__Prove *prove, struct header *headers, struct digest *seal, struct error *error)
+{
+    struct survey survey = {0};
+    struct hasher hasher;
+    hasher_init(&hasher);
+    hash_groups(&hasher);
+    hasher_add_number(&hasher, prove->n_paths);
+    for (size_t i = 0; i < prove->n_paths; i++) {
+        headers[i].found = survey_stamp(&survey, prove->paths[i], &headers[i].stamp);
+        if (headers[i].found) {
+            hasher_add_number(&hasher, i);
+            hasher_add(&hasher, &headers[i].stamp, sizeof headers[i].stamp);
+        } else if (!errno_means_absent(errno)) {
+            return error_errno(error, KCACHE_ERROR_IO, "Cannot read the header %s", prove->paths[i]);
+        }
+    }
+    *seal = hasher_finish(&hasher);
+    return true;
+}
+
+static bool list_files(const struct header *headers, size_t count, Kcache__Proof *proof, struct arena *arena)
+{
+    CLEANUP(free_tree) void *tree = NULL;
+    proof->n_files = count;
+    proof->files = arena_alloc(arena, count * sizeof *proof->files);
+    proof->mtimes = arena_alloc(arena, count * sizeof *proof->mtimes);
+    struct digest *digests = arena_alloc(arena, count * sizeof *digests);
+    struct seen_file *files = arena_alloc(arena, count * sizeof *files);
+    for (size_t i = 0; i < count && !arena->failed; i++) {
+        const struct header *header = &headers[i];
+        if (!header->found)
+            continue;
+        struct seen_file *fresh = &files[proof->n_mtimes];
+        *fresh = (struct seen_file){header->stamp.device, header->stamp.inode, header->digest,
+                                    (uint32_t)proof->n_mtimes + 1};
+        struct seen_file **known = tsearch(fresh, &tree, compare_seen);
+        if (!known)
+            return false;
+        proof->files[i] = (*known)->number;
+        if (*known == fresh) {
+            digests[proof->n_mtimes] = header->digest;
+            proof->mtimes[proof->n_mtimes++] = stamp_seconds(&header->stamp);
+        }
+    }
+    proof->digests = wire_bytes(digests, proof->n_mtimes * sizeof *digests);
+    return !arena->failed;
+}
+
+bool proof_make(const Kcache__Prove *prove, Kcache__Proof *proof, struct arena *arena, struct error *error)
+{
+    struct header *headers = arena_alloc(arena, prove->n_paths * sizeof *headers);
+    struct digest *seal = arena_alloc(arena, sizeof *seal), known;
+    if (arena->failed)
+        return error_no_memory(error);
+    if (!take_stamps(prove, headers, seal, error))
+        return false;
+    *proof = (Kcache__Proof)KCACHE__PROOF__INIT;
+    proof->unchanged = bytes_of_wire(&known, sizeof known, prove->seal) && digest_equal(&known, seal);
+    if (proof->unchanged)
+        return true;
+
+    bool may_seal = true;
+    for (size_t i = 0; i < prove->n_paths; i++) {
+        const struct header before = headers[i];
+        if (before.found && !header_digest(prove->paths[i], &headers[i], error))
+            return false;
+        may_seal &= !before.found || (headers[i].stamp_suffices && stamp_equal(&before.stamp, &headers[i].stamp));
+    }
+    if (may_seal)
+        proof->seal = wire_bytes(seal, sizeof *seal);
+    return list_files(headers, prove->n_paths, proof, arena) || error_no_memory(error);
+}
