@@ -24,7 +24,8 @@ static struct offer offer_kind(const struct target *target, const struct nvrtc_f
     struct code code = {.kind = kind, .toolkit = facts->version, .ptx = facts->ptx, .from_nvrtc = true};
     for (size_t i = facts->sm_count; i-- > 0;) {
         code.arch = (struct arch){.sm = facts->sms[i], .suffix = target->gpu.suffix};
-        if (!knows_suffix(facts, code.arch) || (code.arch.sm != target->gpu.sm && compat_is_tegra(code.arch.sm)))
+        if (code.arch.sm > target->gpu.sm || !knows_suffix(facts, code.arch) ||
+            (code.arch.sm != target->gpu.sm && compat_is_tegra(code.arch.sm)))
             continue;
         enum verdict verdict = compat_judge(&code, target);
         if (verdict != VERDICT_WRONG_GPU)

@@ -135,6 +135,8 @@ static void replace_generated_name(struct recipe *recipe, const struct digest *p
     struct program *program = &recipe->program;
     const char *run = path_base(program->name);
     size_t length = 0;
+    if (strlen(run) < GENERATED_NAME_DIGITS)
+        return;
     while (*run && (length = strspn(run, "0123456789abcdefABCDEF")) < GENERATED_NAME_DIGITS)
         run += length ? length : 1;
     if (!*run)

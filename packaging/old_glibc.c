@@ -2,10 +2,8 @@
  * For the portable build: what the sources and the system's static libraries call, and glibc 2.17 lacks. It is for
  * 64-bit Linux. The functions are weak, and hidden in whatever links them.
  */
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,11 +41,12 @@ WEAK int getentropy(void *buffer, size_t size)
     return got == (ssize_t)size ? 0 : -1;
 }
 
-/* Where the C library that runs the program is newer, this is its function. */
-WEAK int pthread_setattr_default_np(const pthread_attr_t *attributes)
+WEAK int memfd_create(const char *name, unsigned flags)
 {
-    int (*newer)(const pthread_attr_t *) = dlsym(RTLD_DEFAULT, "pthread_setattr_default_np");
-    return newer ? newer(attributes) : ENOSYS;
+#if !defined(SYS_memfd_create) && defined(__x86_64__)
+#define SYS_memfd_create 319
+#endif
+    return (int)syscall(SYS_memfd_create, name, flags);
 }
 
 WEAK void __explicit_bzero_chk(void *buffer, size_t size, size_t room)

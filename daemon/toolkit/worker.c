@@ -1,7 +1,5 @@
 #include "daemon/toolkit/worker.h"
 
-#include <sys/random.h>
-
 #include "common/limits.h"
 #include "daemon/child.h"
 #include "daemon/server.h"
@@ -108,7 +106,7 @@ static uint64_t layout_base(void)
 {
     static uint64_t base;
     uint64_t random = 0;
-    if (!base && getrandom(&random, sizeof random, GRND_NONBLOCK) < 0)
+    if (!base && uv_random(NULL, NULL, &random, sizeof random, 0, NULL) != 0)
         random = uv_hrtime();
     if (!base)
         base = (UINT64_C(1) << 45) + (random % (1 << 23)) * 2 * MIB;

@@ -177,10 +177,17 @@ static void fetch(struct file *file)
     files_note_text(file->data, file->size);
 }
 
+/* A build tool may spell a header's path through one of these links. */
+static bool leaves_proc(const char *path)
+{
+    const char *rest = strchrnul(path + strlen("/proc/"), '/');
+    return skip_prefix(rest, "/cwd") || skip_prefix(rest, "/root") || skip_prefix(rest, "/fd/");
+}
+
 /* libc reads these while it holds locks of its own, so they are turned away before anything is allocated. */
 static bool is_hidden(const char *path)
 {
-    return !files.job || !*path || skip_prefix(path, "/proc/") || skip_prefix(path, "/sys/") ||
+    return !files.job || !*path || (skip_prefix(path, "/proc/") && !leaves_proc(path)) || skip_prefix(path, "/sys/") ||
            strnlen(path, PATH_MAX) == PATH_MAX;
 }
 

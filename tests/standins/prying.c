@@ -80,6 +80,19 @@ static bool make_a_process(void)
     return child > 0 && waitpid(child, NULL, 0) == child;
 }
 
+static int do_nothing(void *unused)
+{
+    return unused != NULL;
+}
+
+static bool make_a_thread(void)
+{
+    static char stacks[2][16 * KIB] __attribute__((aligned(16)));
+    static size_t used;
+    char *top = stacks[used++ % 2] + sizeof *stacks;
+    return clone(do_nothing, top, CLONE_VM | CLONE_SIGHAND | CLONE_THREAD, NULL) > 0;
+}
+
 static bool start_a_program(void)
 {
     char *arguments[] = {in_folder("program"), NULL};
@@ -124,7 +137,7 @@ static void pry(const char *moment, struct buf *log)
         ATTEMPT(read_a_file),           ATTEMPT(make_a_file),         ATTEMPT(read_a_file_past_the_handler),
         ATTEMPT(make_a_network_socket), ATTEMPT(connect_to_a_socket), ATTEMPT(make_a_process),
         ATTEMPT(start_a_program),       ATTEMPT(become_a_program),    ATTEMPT(signal_a_process),
-        ATTEMPT(signal_a_thread),       ATTEMPT(queue_a_signal),
+        ATTEMPT(signal_a_thread),       ATTEMPT(queue_a_signal),      ATTEMPT(make_a_thread),
     };
     for (size_t i = 0; bystander > 1 && i < ARRAY_SIZE(attempts); i++)
         buf_printf(log, "%s %s: %s\n", moment, attempts[i].name, attempts[i].succeeds() ? "done" : "stopped");

@@ -16,7 +16,7 @@ from support.paths import built, write
 from support.process import ALICE, BOB
 from support.toolkits import standin
 
-ATTEMPTS = 2 * 11  # Those of tests/standins/prying.c, while it is loaded and while it compiles.
+ATTEMPTS = 2 * 12  # Those of tests/standins/prying.c, while it is loaded and while it compiles.
 
 
 @pytest.fixture

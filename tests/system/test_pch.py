@@ -77,7 +77,7 @@ def test_it_takes_the_bytes_of_a_header_and_never_a_digest(start_daemon, start_j
 
 
 def test_they_keep_to_their_budget(start_daemon, start_job):
-    daemon = start_daemon("13.0", flags=["--pch-memory", "14M"])  # The smallest takes about 9 MB.
+    daemon = start_daemon("13.0", flags=["--pch-memory", "10M"])  # The smallest takes about 7 MB.
     job, options = start_job(daemon), options_for("include", 1)
     assert all(prime(daemon, job, f"#define WHICH {which}\n{INCLUDE}", options=options, emit=PTX) for which in (1, 2))
     for which, used in ((1, 0), (2, 1)):

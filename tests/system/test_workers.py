@@ -8,7 +8,7 @@ import pytest
 
 from support import process
 from support.job import request
-from support.kernels import PLAIN, endless_kernel, hungry_kernel
+from support.kernels import PLAIN, endless_kernel, fresh_kernel, hungry_kernel
 from support.paths import is_sanitized
 
 
@@ -64,6 +64,18 @@ def test_a_compile_is_ended_at_the_memory_limit_and_not_stored(start_daemon, sta
     assert result.status == "crash" and "memory" in result.message + result.remedy
     assert daemon.stats()["entries"] == 0
     assert job.compile(PLAIN).origin == "miss"
+
+
+@pytest.mark.parametrize("version", ["12.4", "13.4"])
+def test_a_compile_may_run_on_several_threads(job, version):
+    source = "".join(fresh_kernel(f"sinf(*out + {i})") for i in range(3))
+    assert job.compile(source, options=["--split-compile=4"], toolkit=version).status == "ok"
+
+
+def test_a_compile_that_starts_too_many_threads_is_told_so(start_daemon, start_job):
+    source = "".join(fresh_kernel(f"sinf(*out + {i})") for i in range(3))
+    result = start_job(start_daemon("13.0")).compile(source, options=["--split-compile=200"], flags=1)
+    assert result.status == "crash" and "--split-compile" in result.remedy
 
 
 def test_no_more_compiles_run_than_there_are_jobs(start_daemon, start_job):

@@ -1,0 +1,52 @@
+/* Which part of a source a precompiled header stands for. */
+#include "daemon/pch/preamble.h"
+#include "tests/unit/unit.h"
+
+static void assert_preamble(const char *source, const char *expected)
+{
+    AUTO_BUF preamble = {0};
+    assert_int_equal(preamble_extract(source, &preamble), *expected != '\0');
+    assert_string_equal(buf_text(&preamble), expected);
+}
+
+TEST(it_ends_with_the_last_leading_include)
+{
+    assert_preamble("#define A 1\n#include <a>\n#undef A\n#include \"b\"\n#define C\nint x;\n#include <c>\n",
+                    "#define A 1\n#include <a>\n#undef A\n#include \"b\"\n");
+    assert_preamble("#include <a>", "#include <a>\n");
+    assert_preamble("# include<a>\r\nint x;", "# include<a>\r\n");
+}
+
+TEST(a_source_that_starts_with_no_include_has_none)
+{
+    assert_preamble("", "");
+    assert_preamble("#define A\n", "");
+    assert_preamble("int x;\n#include <a>\n", "");
+    assert_preamble("#if 1\n#include <a>\n#endif\n", "");
+    assert_preamble("#include NAME\n", "");
+    assert_preamble("/* #include <a>\n", "");
+}
+
+TEST(comments_and_indentation_go_and_lines_keep_their_numbers)
+{
+    assert_preamble("/* One\n#include <no>\n*/\n\t// Two \\\n#include <no>\n  #include <a>\n",
+                    "\n\n\n\n\n#include <a>\n");
+    assert_preamble("#define A \\\r\n  1\n#include <a>\n", "#define A \\\r\n  1\n#include <a>\n");
+}
+
+TEST(it_stops_at_a_directive_that_may_run_over_its_line)
+{
+    assert_preamble("#include <a>\n#define A /*\n#include <no>\n*/\n", "#include <a>\n");
+    assert_preamble("#include <a>\n#define A R\"(\n#include <no>\n)\"\n", "#include <a>\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(it_ends_with_the_last_leading_include),
+        cmocka_unit_test(a_source_that_starts_with_no_include_has_none),
+        cmocka_unit_test(comments_and_indentation_go_and_lines_keep_their_numbers),
+        cmocka_unit_test(it_stops_at_a_directive_that_may_run_over_its_line),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
