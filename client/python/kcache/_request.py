@@ -39,10 +39,10 @@ class Request:
 
 
 def _bytes(what: str, value: object) -> bytes:
-    if isinstance(value, os.PathLike):
-        return os.fsencode(value)
     if isinstance(value, str):
         return value.encode(errors="surrogateescape")
+    if isinstance(value, os.PathLike):
+        return os.fsencode(value)
     if isinstance(value, (bytes, bytearray, memoryview)):
         return bytes(value)
     raise TypeError(f"{what} must be text, not {type(value).__name__}.")
@@ -89,7 +89,7 @@ def _milliseconds(seconds: float | None) -> int:
 
 
 def _source_and_name(request: Request) -> tuple[bytes, Path | None]:
-    if not isinstance(request.source, os.PathLike):
+    if isinstance(request.source, str) or not isinstance(request.source, os.PathLike):
         return _bytes("source", request.source), request.name
     try:
         with open(request.source, "rb") as file:
@@ -99,30 +99,32 @@ def _source_and_name(request: Request) -> tuple[bytes, Path | None]:
 
 
 def encode(request: Request) -> _abi.Request:
-    """ctypes keeps the strings and arrays alive for as long as the struct."""
+    """ctypes keeps the strings and arrays alive for as long as the struct. What is empty is left zero, for speed."""
     source, name = _source_and_name(request)
-    options = _strings("options", request.options)
-    expressions = _strings("name_expressions", request.name_expressions)
-    headers = [
-        _abi.Header(_string("A header's name", header), _string(f"The header {header}", text))
-        for header, text in (request.headers or {}).items()
-    ]
-    return _abi.Request(
+    encoded = _abi.Request(
         struct_size=ctypes.sizeof(_abi.Request),
         source=source,
         source_size=len(source),
-        name=_optional("name", name),
-        options=options,
-        option_count=len(options),
-        headers=(_abi.Header * len(headers))(*headers),
-        header_count=len(headers),
-        name_expressions=expressions,
-        name_expression_count=len(expressions),
         arch=_arch(request.arch),
-        driver=_optional("driver", request.driver),
-        toolkit=_optional("toolkit", request.toolkit),
-        socket=_optional("socket", request.socket),
         timeout_ms=_milliseconds(request.timeout),
         emit=_kind(request.emit),
         flags=0 if request.fallback else _abi.NO_FALLBACK,
     )
+    texts = (("name", name), ("driver", request.driver), ("toolkit", request.toolkit), ("socket", request.socket))
+    for what, value in texts:
+        if value is not None:
+            setattr(encoded, what, _string(what, value))
+    if request.options != ():
+        encoded.options = options = _strings("options", request.options)
+        encoded.option_count = len(options)
+    if request.name_expressions != ():
+        encoded.name_expressions = expressions = _strings("name_expressions", request.name_expressions)
+        encoded.name_expression_count = len(expressions)
+    if request.headers:
+        headers = [
+            _abi.Header(_string("A header's name", header), _string(f"The header {header}", text))
+            for header, text in request.headers.items()
+        ]
+        encoded.headers = (_abi.Header * len(headers))(*headers)
+        encoded.header_count = len(headers)
+    return encoded

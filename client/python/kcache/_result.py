@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from dataclasses import dataclass, field
 
 from . import _abi, _frameworks
@@ -53,26 +54,37 @@ def failure_of(answer: _abi.Result) -> Error | None:
     return error_of(code, text(answer.message), text(answer.remedy), text(answer.log))
 
 
-def plan_of(answer: _abi.Result) -> Plan:
-    return Plan(
-        kind=text(_abi.library().kcache_kind_name(answer.kind)),
-        arch=text(answer.arch),
-        toolkit=text(answer.toolkit),
-        gpu=text(answer.gpu),
-        driver=text(answer.driver) or None,
-        notes=tuple(text(answer.notes).splitlines()),
+def _plan_fields(answer: _abi.Result) -> tuple[str, str, str, str, str | None, tuple[str, ...]]:
+    notes = answer.notes
+    return (
+        _abi.KINDS[answer.kind],
+        text(answer.arch),
+        text(answer.toolkit),
+        text(answer.gpu),
+        text(answer.driver) or None,
+        tuple(text(notes).splitlines()) if notes else (),
     )
 
 
+def plan_of(answer: _abi.Result) -> Plan:
+    return Plan(*_plan_fields(answer))
+
+
+@functools.lru_cache(maxsize=None)
+def _origin_name(origin: int) -> str:
+    return text(_abi.library().kcache_origin_name(origin))
+
+
 def result_of(answer: _abi.Result) -> Result:
-    plan = plan_of(answer)
+    plan = _plan_fields(answer)
     image = ctypes.string_at(answer.image, answer.image_size)
+    names = answer.names[: answer.name_count] if answer.name_count else ()
     return Result(
-        **vars(plan),
-        image=image.rstrip(b"\0") if plan.kind == "ptx" else image,  # Python ends every bytes object in a NUL anyway.
-        names={text(name.expression): text(name.lowered) for name in answer.names[: answer.name_count]},
+        *plan,
+        image=image.rstrip(b"\0") if plan[0] == "ptx" else image,  # Python ends every bytes object in a NUL anyway.
+        names={text(name.expression): text(name.lowered) for name in names},
         log=text(answer.log),
-        cache=text(_abi.library().kcache_origin_name(answer.origin)),
+        cache=_origin_name(answer.origin),
         key=text(answer.key),
         compile_seconds=answer.compile_ms / 1000,
     )
