@@ -63,12 +63,13 @@ static void miss_again_and_again(void)
 /* Prints a line about them, and returns their 99th percentile. A stall costs one sample, so its time is given too. */
 static double measure_hits(const char *name, double seconds)
 {
+    const kcache_request request = bench_request(SMALL_KERNEL);
     AUTO_FREE double *samples = calloc((size_t)(seconds * 1e6 / PAUSE_US) + 1, sizeof *samples);
     bench_require(samples, "Out of memory.");
     size_t count = 0;
     double stalled = 0;
     for (double began = bench_now(), end = began + seconds * 1e6; began < end; usleep(PAUSE_US), began = bench_now()) {
-        bench_ask(SMALL_KERNEL, KCACHE_ORIGIN_HIT);
+        bench_ask(&request, KCACHE_ORIGIN_HIT, NULL);
         double took = samples[count++] = bench_now() - began;
         stalled += took > 1000 ? took : 0;
     }
@@ -111,7 +112,8 @@ int main(int argc, char **argv)
     flood_tally = &shared->tally;
     const double time_limit = strtod(argv[1], NULL), seconds = strtod(argv[2], NULL);
 
-    bench_ask(SMALL_KERNEL, KCACHE_ORIGIN_MISS);
+    const kcache_request request = bench_request(SMALL_KERNEL);
+    bench_ask(&request, KCACHE_ORIGIN_MISS, NULL);
     sleep(1); /* Lets the daemon replace the worker that it used. */
     double quiet = measure_hits("Quiet:", seconds);
     start_flood();
