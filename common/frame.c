@@ -11,8 +11,6 @@ struct header {
 };
 _Static_assert(sizeof(struct header) == FRAME_HEADER_SIZE, "the header has no padding");
 
-static const char magic[4] = {'K', 'C', 'F', '1'};
-
 static void *allocate_in_arena(void *arena, size_t size)
 {
     return arena_alloc(arena, size);
@@ -71,7 +69,7 @@ bool frame_encode(struct buf *out, const ProtobufCMessage *message, size_t paylo
 
     struct header header = {.message_size = htole32((uint32_t)message_size),
                             .payload_size = htole32((uint32_t)payload_size)};
-    memcpy(header.magic, magic, sizeof magic);
+    memcpy(header.magic, FRAME_MAGIC, sizeof header.magic);
     memcpy(space, &header, sizeof header);
     protobuf_c_message_pack(message, space + sizeof header);
     return true;
@@ -100,7 +98,7 @@ static bool read_header(struct frame_decoder *decoder, const char *bytes, struct
 {
     struct header header;
     memcpy(&header, bytes, sizeof header);
-    if (memcmp(header.magic, magic, sizeof magic) != 0)
+    if (memcmp(header.magic, FRAME_MAGIC, sizeof header.magic) != 0)
         return error_set(error, KCACHE_ERROR_PROTOCOL, "The other side does not speak kcache's protocol.");
     decoder->message_size = le32toh(header.message_size);
     decoder->frame.payload_size = le32toh(header.payload_size);

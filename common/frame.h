@@ -16,6 +16,7 @@
 #include "common/digest.h"
 #include "common/error.h"
 
+#define FRAME_MAGIC "KCF1"
 #define FRAME_HEADER_SIZE 12
 
 struct frame {

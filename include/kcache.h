@@ -2,8 +2,8 @@
  * libkcache: CUDA C++ in, a module that loads on your GPU out, compiled at most once on the host.
  *
  * Every function may be called from any thread, and in a child after fork(). The library starts no threads, raises no
- * signals, prints nothing, writes no files and never calls cuInit(). This header is C99 and C++, and needs no CUDA
- * header.
+ * signals, prints nothing, never calls cuInit(), and writes no file but the recording of `kcachectl run --record`.
+ * This header is C99 and C++, and needs no CUDA header.
  */
 #ifndef KCACHE_H
 #define KCACHE_H

@@ -21,6 +21,7 @@
     X(evict) \
     X(pin) \
     X(verify) \
+    X(warm) \
     X(export) \
     X(import) \
     /* end */

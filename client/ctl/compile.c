@@ -55,14 +55,6 @@ static bool check_output(const struct arguments *arguments, const char *file, co
     return true;
 }
 
-/* So that ./k.cu and k.cu are one request. */
-static const char *program_name(const char *file)
-{
-    while (skip_prefix(file, "./"))
-        file += 1 + strspn(file + 1, "/");
-    return streq(file, "-") ? "stdin.cu" : file;
-}
-
 static enum exit_status run(const struct arguments *arguments)
 {
     const char *file = arguments->operands.items[0], *out = arguments_value(arguments, "output");
@@ -77,7 +69,7 @@ static enum exit_status run(const struct arguments *arguments)
 
     request.source = buf_text(&source);
     request.source_size = source.size;
-    request.name = program_name(file);
+    request.name = planned_program_name(file);
     request.options = arguments->rest.items;
     request.option_count = arguments->rest.count;
     request.name_expressions = expressions.items;

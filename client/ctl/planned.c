@@ -23,6 +23,13 @@ bool planned_request(const struct arguments *arguments, kcache_request *request,
     return !emit || kind_parse(emit, &request->emit, error);
 }
 
+const char *planned_program_name(const char *file)
+{
+    while (skip_prefix(file, "./"))
+        file += 1 + strspn(file + 1, "/");
+    return streq(file, "-") ? "stdin.cu" : file;
+}
+
 static void probe_driver(const void *unused, void *report)
 {
     (void)unused;

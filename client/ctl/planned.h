@@ -14,6 +14,9 @@
 
 bool planned_request(const struct arguments *arguments, kcache_request *request, struct error *error);
 
+/* The name of the program in a file. ./k.cu and k.cu get the same, so that they are one request. */
+const char *planned_program_name(const char *file);
+
 /* Calls kcache_compile() or kcache_plan(). The caller frees the result. */
 kcache_result *planned_call(kcache_status (*call)(const kcache_request *, kcache_result **), kcache_request request);
 

@@ -2,6 +2,7 @@
 #include <pthread.h>
 
 #include "client/lib/fallback.h"
+#include "client/lib/recording.h"
 #include "client/lib/result.h"
 #include "client/lib/target.h"
 
@@ -24,6 +25,7 @@ static kcache_result *conclude(struct order *order)
     if (!query->failure && query->payload &&
         !result_check(reply->result, &order->compile, query->reply.payload_size, &error))
         query_fail(query, &error);
+    recording_add(order, NULL);
 
     if (query->failure && query->can_do_without && fallback_may_help(query->failure))
         return fallback_serve(order, query->failure);

@@ -1,12 +1,12 @@
 #include "client/lib/exact.h"
 
-#include "client/lib/order.h"
+#include "client/lib/recording.h"
 #include "client/lib/result.h"
 
 /* To offer a toolkit again can cost more than the compile that it is for. */
 #define REFUSAL_MEMORY_MS 60000
 
-static bool bring(struct exact_toolkit *toolkit, struct error *error)
+bool exact_bring(struct exact_toolkit *toolkit, struct error *error)
 {
     const struct libraries *libraries = &toolkit->libraries;
     uint64_t sizes[LIBRARY_COUNT] = {libraries->stamps[LIBRARY_NVRTC].size, libraries->stamps[LIBRARY_BUILTINS].size};
@@ -25,34 +25,54 @@ static bool bring(struct exact_toolkit *toolkit, struct error *error)
     return toolkit->identified;
 }
 
-bool exact_compile_with(const struct digest *toolkit, const struct program *program, struct frame *reply,
-                        struct error *error)
+static bool ask(const struct digest *toolkit, const char *library, const struct program *program, struct frame *reply,
+                struct error *error)
 {
     CLEANUP(order_free) struct order order = {0};
-    const Kcache__DaemonMessage *answer = NULL;
-    if (!order_exactly(&order, program, toolkit, error) || !(answer = query_run(&order.query, error)))
+    if (!order_exactly(&order, program, toolkit, error))
         return false;
-    if (!result_check(answer->result, &order.compile, order.query.reply.payload_size, error))
+    const Kcache__DaemonMessage *answer = query_run(&order.query, error);
+    recording_add(&order, library);
+    if (!answer || !result_check(answer->result, &order.compile, order.query.reply.payload_size, error))
         return false;
     *reply = frame_move(&order.query.reply);
     return true;
 }
 
+bool exact_compile_with(const struct digest *toolkit, const struct program *program, struct frame *reply,
+                        struct error *error)
+{
+    return ask(toolkit, NULL, program, reply, error);
+}
+
+/* A job can be recorded where no daemon runs. */
+static void record_unasked(const char *library, const struct program *program)
+{
+    CLEANUP(order_free) struct order order = {0};
+    struct error ignored;
+    if (!recording_is_on() || !order_exactly(&order, program, &(struct digest){0}, &ignored))
+        return;
+    order.compile.exact_toolkit = wire_bytes(NULL, 0);
+    recording_add(&order, library);
+}
+
 bool exact_compile(struct exact_toolkit *toolkit, const struct program *program, struct frame *reply,
                    struct error *error)
 {
-    if (toolkit->identified && exact_compile_with(&toolkit->digest, program, reply, error))
+    const char *library = toolkit->libraries.paths[LIBRARY_NVRTC];
+    if (toolkit->identified && ask(&toolkit->digest, library, program, reply, error))
         return true;
 
     /* The daemon may have been restarted, or have let the toolkit go. */
     if (toolkit->identified && error->code != KCACHE_ERROR_INCOMPATIBLE)
         return false;
     if (monotonic_ms() < toolkit->refused_until_ms)
-        return error_set(error, KCACHE_ERROR_LIMIT, "The daemon did not take this NVRTC a moment ago.");
-    if (bring(toolkit, error))
-        return exact_compile_with(&toolkit->digest, program, reply, error);
-    if (error->code != KCACHE_ERROR_UNAVAILABLE)
+        error_set(error, KCACHE_ERROR_LIMIT, "The daemon did not take this NVRTC a moment ago.");
+    else if (exact_bring(toolkit, error))
+        return ask(&toolkit->digest, library, program, reply, error);
+    else if (error->code != KCACHE_ERROR_UNAVAILABLE)
         toolkit->refused_until_ms = monotonic_ms() + REFUSAL_MEMORY_MS;
+    record_unasked(library, program);
     return false;
 }
 

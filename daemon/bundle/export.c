@@ -55,7 +55,7 @@ static void read_record(struct database *database, sqlite3_stmt *row, struct rec
     bool has_shape = !digest_equal(&key, &record->request);
     record->shape = has_shape ? records_find_shape(database, &shape) : NULL;
     if ((has_shape && !record->shape) || !(record->entry = records_find_entry(database, &key)))
-        parcel_free_record(record);
+        record_free(record);
 }
 
 static bool read_page(struct task *task, struct database *database)
@@ -114,7 +114,7 @@ static void finish(struct page *page)
         call_fail(&page->call, &page->error);
     page->user->exports--;
     for (size_t i = 0; i < page->count; i++)
-        parcel_free_record(&page->records[i]);
+        record_free(&page->records[i]);
     blob_unref(page->sealed);
     free(page);
 }

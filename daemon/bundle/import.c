@@ -54,7 +54,7 @@ static void finish(struct arrival *arrival)
         call_answer(&arrival->call, &DAEMON_MESSAGE(IMPORTED, imported, &arrival->answer), (struct slice){0});
     else
         call_fail(&arrival->call, &arrival->error);
-    parcel_free_record(&arrival->record);
+    record_free(&arrival->record);
     frame_free(&arrival->frame);
     free(arrival);
 }

@@ -40,7 +40,7 @@ static void open_entry(struct fetch *fetch, size_t key_index, const redisReply *
         fetch->rejected++;
     else if (!digest_equal(&record->entry->key, &fetch->key) ||
              (record->entry->expires && record->entry->expires <= time(NULL)))
-        parcel_free_record(record);
+        record_free(record);
     fetch->haul.under_old_key = key_index > 0;
 }
 
@@ -80,7 +80,7 @@ static void deliver(struct fetch *fetch)
         fetch_cancel(wait);
         wait->found(wait, &fetch->haul);
     }
-    parcel_free_record(&fetch->haul.record);
+    record_free(&fetch->haul.record);
     for (size_t i = 0; i < fetch->haul.shape_count; i++)
         shape_unref(fetch->haul.shapes[i]);
     batch_clear(&fetch->batch);

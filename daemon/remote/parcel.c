@@ -82,14 +82,6 @@ bool parcel_open(const struct keyring *keyring, const char *name, const void *se
     if (unseal(keyring, name, sealed, size, context, &plain, error) && decode(&plain, &frame, error) &&
         unpack(&frame, record, error))
         return true;
-    parcel_free_record(record);
+    record_free(record);
     return false;
-}
-
-void parcel_free_record(struct record *record)
-{
-    entry_unref(record->entry);
-    shape_unref(record->shape);
-    buf_free(&record->inputs);
-    *record = (struct record){0};
 }

@@ -11,6 +11,3 @@ bool parcel_seal(const struct cluster_key *key, const char *name, const struct r
 /* Fails as unseal() does. On success the caller owns the record's parts. */
 bool parcel_open(const struct keyring *keyring, const char *name, const void *sealed, size_t size, ZSTD_DCtx *context,
                  struct record *record, struct error *error);
-
-/* For a record that owns its entry, shape and inputs. Accepts zero. */
-void parcel_free_record(struct record *record);

@@ -65,7 +65,7 @@ static void conclude(struct publication *publication, bool written)
     remote->unwritten_bytes -= publication->charged;
     publication->shard->writes_open--;
     batch_clear(&publication->batch);
-    parcel_free_record(&publication->record);
+    record_free(&publication->record);
     free(publication);
 }
 

@@ -115,6 +115,14 @@ void records_find_shapes(struct database *database, const struct digest *request
     }
 }
 
+void record_free(struct record *record)
+{
+    entry_unref(record->entry);
+    shape_unref(record->shape);
+    buf_free(&record->inputs);
+    *record = (struct record){0};
+}
+
 void findings_free(struct findings *findings)
 {
     entry_unref(findings->entry);

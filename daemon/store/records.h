@@ -46,4 +46,7 @@ void records_put(struct database *database, const struct record *record);
 /* Notes that a user was served an entry, and so holds it. */
 void records_touch(struct database *database, const struct digest *key, uid_t uid, uint64_t hits, int64_t taken_us);
 
+/* For a record that owns its entry, shape and inputs. Accepts zero. */
+void record_free(struct record *record);
+
 void findings_free(struct findings *findings);

@@ -12,6 +12,7 @@
 #define TIDY_EVERY_MS 60000
 #define STUCK_MS 15000
 #define TOUCHES_PER_BATCH 128
+#define PUT_BYTES_PER_BATCH (256 * KIB)
 
 struct touch {
     struct digest key;
@@ -27,6 +28,12 @@ struct touches {
     struct touch items[TOUCHES_PER_BATCH];
 };
 
+struct put {
+    struct task task;
+    struct record record;
+    struct put *next; /* In the same transaction. */
+};
+
 struct store {
     const struct settings *settings;
     int lock;
@@ -34,6 +41,8 @@ struct store {
     struct runner runner;
     uv_timer_t timer;
     struct touches *touches;
+    struct put *deferred;
+    size_t deferred_bytes;
     uint64_t toolkit_bytes;
 
     struct task tidy;
@@ -60,8 +69,12 @@ static void free_touches(struct task *task)
     free(CONTAINER_OF(task, struct touches, task));
 }
 
-static void flush_touches(struct store *store)
+/* Deferred entries go first, since some of the touches may be theirs. */
+static void flush(struct store *store)
 {
+    if (store->deferred)
+        enqueue(store, &TAKE(store->deferred)->task);
+    store->deferred_bytes = 0;
     struct touches *touches = TAKE(store->touches);
     if (!touches)
         return;
@@ -88,18 +101,18 @@ void store_touch(struct store *store, const struct entry *entry, uid_t uid)
     if ((*known)->hits++ == 0)
         fresh->first_us = realtime_us();
     if (*known == fresh && ++touches->count == TOUCHES_PER_BATCH)
-        flush_touches(store);
+        flush(store);
 }
 
 void store_submit(struct store *store, struct task *task)
 {
-    flush_touches(store);
+    flush(store);
     enqueue(store, task);
 }
 
 void store_submit_for(struct store *store, uid_t uid, struct task *task)
 {
-    flush_touches(store);
+    flush(store);
     runner_submit_for(&store->runner, uid, task);
 }
 
@@ -150,24 +163,20 @@ bool store_find(struct store *store, const struct digest *key, uid_t uid, bool w
     return true;
 }
 
-struct put {
-    struct task task;
-    struct record record;
-};
-
 static bool run_put(struct task *task, struct database *database)
 {
-    records_put(database, &CONTAINER_OF(task, struct put, task)->record);
+    for (const struct put *put = CONTAINER_OF(task, struct put, task); put; put = put->next)
+        records_put(database, &put->record);
     return false;
 }
 
 static void finish_put(struct task *task)
 {
-    struct put *put = CONTAINER_OF(task, struct put, task);
-    entry_unref(put->record.entry);
-    shape_unref(put->record.shape);
-    buf_free(&put->record.inputs);
-    free(put);
+    for (struct put *put = CONTAINER_OF(task, struct put, task), *next; put; put = next) {
+        next = put->next;
+        record_free(&put->record);
+        free(put);
+    }
 }
 
 void store_put(struct store *store, struct record *record)
@@ -181,7 +190,15 @@ void store_put(struct store *store, struct record *record)
     *put = (struct put){.task = {.work = run_put, .done = finish_put}, .record = *record};
     entry_ref(record->entry);
     shape_ref(record->shape);
-    store_submit(store, &put->task);
+    if (!record->from_elsewhere) {
+        store_submit(store, &put->task);
+        return;
+    }
+    put->next = store->deferred;
+    store->deferred = put;
+    store->deferred_bytes += entry_memory(record->entry);
+    if (store->deferred_bytes >= MIN(PUT_BYTES_PER_BATCH, store->settings->max_size / 64))
+        flush(store);
 }
 
 static bool run_tidy(struct task *task, struct database *database)
@@ -209,7 +226,7 @@ void store_tidy(struct store *store)
 static void on_timer(uv_timer_t *timer)
 {
     struct store *store = CONTAINER_OF(timer, struct store, timer);
-    flush_touches(store);
+    flush(store);
     if (!store->tidied_ms || monotonic_ms() - store->tidied_ms >= TIDY_EVERY_MS)
         store_tidy(store);
 }
@@ -267,7 +284,7 @@ void store_close(struct store *store)
     if (!store)
         return;
     uv_timer_stop(&store->timer);
-    flush_touches(store);
+    flush(store);
     runner_stop(&store->runner, on_runner_closed);
     hot_clear(&store->hot);
     close_descriptor(&store->lock);

@@ -36,7 +36,10 @@ void store_set_toolkit_bytes(struct store *store, uint64_t bytes);
 bool store_find(struct store *store, const struct digest *key, uid_t uid, bool with_shapes,
                 void (*found)(void *owner, const struct findings *findings), void *owner);
 
-/* The entry is hot at once, and on disk soon. Takes the record's inputs, and borrows the rest. */
+/*
+ * The entry is hot at once, and on disk soon. Takes the record's inputs, and borrows the rest. Entries from elsewhere
+ * come faster than one transaction each could take them, so they go in batches, as hits do.
+ */
 void store_put(struct store *store, struct record *record);
 
 /* Notes a hit. Hits reach the disk in batches, ahead of any task that could depend on them. */

@@ -35,6 +35,7 @@ struct reading measure_precompiled_cub(void);
 struct reading measure_parallel_misses(void);
 struct reading measure_parallel_misses_with_headers(void);
 struct reading measure_hit_from_disk(void);
+struct reading measure_tier_hit(void);
 struct reading measure_start(void);
 struct reading measure_memory_with_full_store(void);
 struct reading measure_idle_memory(void);

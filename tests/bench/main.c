@@ -36,6 +36,7 @@ static const struct row {
     {"64 misses at once, plain kernels", measure_parallel_misses, &ms, "one worker", FASTER, 12},
     {"64 misses at once, over fp16 and complex", measure_parallel_misses_with_headers, &ms, "one worker", FASTER, 12},
     {"Hit from disk, a million entries", measure_hit_from_disk, &us, "10,000 entries", AT_MOST, 2},
+    {"Hit from the shared tier", measure_tier_hit, &us, "a bare GET and a local hit", AT_MOST, 5},
     {"Start to first hit, a million entries", measure_start, &ms, NULL, AT_MOST, 1000},
     {"Daemon's peak memory, a million entries", measure_memory_with_full_store, &megabytes, NULL, AT_MOST, 64},
     {"Daemon's memory, idle", measure_idle_memory, &megabytes, NULL, AT_MOST, 20},

@@ -83,3 +83,12 @@ void caches_set_apart(struct variables *variables)
                           frameworks[i].variable);
     }
 }
+
+void caches_move_to(struct variables *variables, const char *parent)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(frameworks); i++) {
+        const char *path = arena_printf(&variables->arena, "%s/%s", parent, frameworks[i].folder);
+        mkdir(path, 0700);
+        variables_add(variables, frameworks[i].variable, path);
+    }
+}

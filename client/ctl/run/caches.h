@@ -8,3 +8,6 @@
 
 /* Makes the folders, and adds the variables that name them. */
 void caches_set_apart(struct variables *variables);
+
+/* The same for --record, with folders inside an empty one. */
+void caches_move_to(struct variables *variables, const char *parent);

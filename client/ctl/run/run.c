@@ -2,6 +2,7 @@
 #include "client/ctl/commands.h"
 #include "client/ctl/output.h"
 #include "client/ctl/run/command.h"
+#include "client/ctl/run/recorder.h"
 #include "client/ctl/run/summary.h"
 #include "client/ctl/run/variables.h"
 #include "client/lib/dial.h"
@@ -31,28 +32,32 @@ static bool wants_summary(const struct arguments *arguments)
     return arguments->json || arguments_value(arguments, "summary") || isatty(STDERR_FILENO);
 }
 
-/* Returns only if the command has not been started. */
-static void run_with_summary(const struct arguments *arguments, char *const *words)
+/* Returns only if the command has not been started. `recorder` may be NULL. */
+static void supervise(const struct arguments *arguments, char *const *words, const struct recorder *recorder)
 {
     struct summary summary;
     struct error error;
-    if (!summary_open(&summary, &error)) {
+    bool counts = wants_summary(arguments);
+    if (counts && !(counts = summary_open(&summary, &error)))
         complain(&error, "There will be no summary.");
-        return;
-    }
+
+    /* With nothing to do afterwards, no process need stand between the command and its signals. */
     int status;
-    bool ran = command_supervise(words, &status);
-    if (ran)
+    bool ran = (counts || recorder) && command_supervise(words, &status);
+    if (ran && recorder)
+        recorder_close(recorder);
+    if (ran && counts)
         summary_print(&summary, arguments->json);
-    summary_close(&summary);
+    if (counts)
+        summary_close(&summary);
     if (ran)
         command_mirror(status);
 }
 
 static enum exit_status run(const struct arguments *arguments)
 {
+    struct error error;
     if (arguments->operands.count || !arguments->rest.count) {
-        struct error error;
         error_set(&error, KCACHE_ERROR_INVALID, "The command to run must follow \"--\".");
         error_remedy(&error, "As in: kcachectl run -- python train.py");
         return output_failure(arguments, &error);
@@ -62,9 +67,15 @@ static enum exit_status run(const struct arguments *arguments)
         return output_failure(arguments, error_out_of_memory());
     memcpy(words, arguments->rest.items, arguments->rest.count * sizeof *words);
 
-    /* With nothing to do afterwards, no process need stand between the command and its signals. */
-    if (!dial_is_disabled() && switch_on(arguments) && wants_summary(arguments))
-        run_with_summary(arguments, words);
+    const char *recording = arguments_value(arguments, "record");
+    struct recorder recorder;
+    if (!dial_is_disabled() && switch_on(arguments)) {
+        if (recording && !recorder_open(&recorder, recording, &error))
+            return output_failure(arguments, &error);
+        supervise(arguments, words, recording ? &recorder : NULL);
+    } else if (recording) {
+        fputs("kcache: It is switched off, so nothing is recorded.\n", stderr);
+    }
     command_exec(words);
 }
 
@@ -77,6 +88,7 @@ const struct command run_command = {
     .flags =
         (const struct flag[]){
             FLAG_FIX,
+            {"record", "FILE", "add the job's requests to this file, for `kcachectl warm`", 0},
             {"summary", NULL, "end with a line of counts (the default on a terminal)", 0},
             {"quiet", NULL, "leave that line out", 'q'},
             FLAG_SOCKET,

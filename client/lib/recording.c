@@ -1,0 +1,71 @@
+#include "client/lib/recording.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <sys/file.h>
+
+#include "common/cuda/nvrtc.h"
+#include "proto/recording.pb-c.h"
+
+static const char *recording_path(void)
+{
+    return secure_getenv(RECORD_VARIABLE);
+}
+
+bool recording_is_on(void)
+{
+    return !is_empty(recording_path());
+}
+
+/* A job may ask for one kernel in every step. This forgets now and then, which `warm` does not mind. */
+static bool is_repeat(const struct buf *head)
+{
+    static _Atomic uint64_t recent[4096];
+    uint64_t mark;
+    memcpy(&mark, digest_of(head->data, head->size).bytes, sizeof mark);
+    return atomic_exchange(&recent[mark % ARRAY_SIZE(recent)], mark) == mark;
+}
+
+/* The lock is for NFS, where appending is not atomic. It is let go by hand, since a fork() may share the descriptor. */
+static void append(const struct buf *frame)
+{
+    struct stat status;
+    AUTO_CLOSE int fd = open(recording_path(), O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    flock(fd, LOCK_EX);
+    file_write(fd, frame->data, frame->size);
+    flock(fd, LOCK_UN);
+}
+
+void recording_add(const struct order *order, const char *nvrtc)
+{
+    if (!order->query.payload || order->payload.failed || order->arena.failed || !recording_is_on())
+        return;
+    const Kcache__DaemonMessage *reply = order->query.reply.message;
+    const Kcache__Result *result = reply ? reply->result : NULL;
+    Kcache__Compile compile = order->compile;
+    Kcache__Wish wish = order->wish;
+    if (compile.wish && result && result->plan) {
+        wish.sm = result->plan->gpu_sm;
+        wish.driver = result->plan->driver;
+        compile.wish = &wish;
+    }
+    char folder[PATH_MAX];
+    struct digest digest = digest_of(order->payload.data, order->payload.size);
+    Kcache__Recorded recorded = KCACHE__RECORDED__INIT;
+    recorded.compile = &compile;
+    recorded.payload_digest = wire_bytes(&digest, sizeof digest);
+    recorded.working_folder = wire_text(getcwd(folder, sizeof folder));
+    recorded.nvrtc = wire_text(nvrtc);
+    recorded.failed = result && result->nvrtc_result != NVRTC_SUCCESS;
+
+    AUTO_BUF frame = {0};
+    struct error ignored;
+    if (!frame_encode(&frame, &recorded.base, order->payload.size, &ignored) || is_repeat(&frame))
+        return;
+    buf_append(&frame, order->payload.data, order->payload.size);
+    if (!frame.failed)
+        append(&frame);
+}
