@@ -33,6 +33,7 @@ struct lease {
     struct cluster_key cluster_key;
     struct name name;
     enum lease_state state;
+    bool at_work;
     enum lease_news last_news;
     uv_timer_t timer;
     struct batch batch;
@@ -60,6 +61,11 @@ static void add_notice(struct lease *lease, struct batch *batch, bool futile, co
     batch_add(batch, "SET %s %b PX %llu %s", lease->name.text, buf_text(&sealed), sealed.size,
               (unsigned long long)(futile ? FUTILE_FOR_MS : term_ms(lease)), condition);
     lease->fresh_ms = monotonic_ms();
+}
+
+void lease_put_to_work(struct lease *lease)
+{
+    lease->at_work = true;
 }
 
 void lease_cancel(struct lease_wait *wait)
@@ -231,6 +237,8 @@ enum lease_news lease_claim(struct shard *shard, const struct digest *key, uint6
                             struct lease_wait *wait)
 {
     struct lease **known = tfind(key, &shard->remote->leases, digest_compare);
+    if (known && (*known)->at_work)
+        return LEASE_FUTILE;
     struct lease *lease = wait->awaited = known ? *known : lease_new(shard, key, allowance_ms);
     if (!lease)
         return LEASE_FUTILE;

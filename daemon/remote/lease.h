@@ -34,6 +34,9 @@ struct lease_wait {
 enum lease_news lease_claim(struct shard *shard, const struct digest *key, uint64_t allowance_ms,
                             struct lease_wait *wait);
 
+/* Its compile has started. From now on it is for the flight to say which of this host's requests wait for that. */
+void lease_put_to_work(struct lease *lease);
+
 /* Does nothing unless it is waiting. */
 void lease_cancel(struct lease_wait *wait);
 

@@ -126,6 +126,8 @@ bool sharing_may_compile(struct request *request)
 {
     struct sharing *sharing = &request->sharing;
     struct shard *shard = shard_of(request);
+    if (sharing->lease)
+        lease_put_to_work(sharing->lease);
     if (!shard || sharing->lease || sharing->goes_alone || sharing->claims == MOST_CLAIMS)
         return true;
     if (sharing->claims++ == 0)

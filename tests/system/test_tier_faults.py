@@ -137,6 +137,18 @@ def test_the_wait_for_another_host_is_bounded(contest):
     holder.job.kill()
 
 
+@pytest.mark.users
+def test_a_lease_makes_no_user_wait_for_a_compile_that_the_host_would_not(start_host, start_job, tmp_path):
+    host = start_host("--jobs", "2", "--remote-wait", "1h")
+    source = fresh_kernel("VALUE", "#include <value.h>")
+    outside = write(tmp_path / "outside/endless.h", endless_kernel())
+    host.job.send(request(source, **with_header("private", f'#include "{outside}"')))
+    tier.wait_for_count(host, "compiles")
+    assert start_job(host, user=process.BOB).compile(source, **with_header("own", "#define VALUE 5")).status == "ok"
+    assert host.stats()["remote_waits"] == 0 and host.status()["running"] == 1
+    host.job.kill()
+
+
 def test_a_waiter_goes_on_when_the_server_dies(server, contest):
     holder, waiter = contest(waiter_flags=["--remote-wait", "1h"])
     server.kill()
