@@ -1,9 +1,12 @@
 """`kcachectl run` is transparent to its command, and `kcachectl env` prints what `run` sets."""
 
+import fcntl
 import os
 import pty
 import shutil
 import signal
+import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -61,6 +64,33 @@ def test_signals_are_passed_down(start, mode):
         assert running.stdout.readline().decode().strip() == number.name
     running.terminate()
     process.finish(running, status=7)
+
+
+@pytest.mark.parametrize("prelude", ["", "import os; os.setpgid(0, 0)"], ids=["usual", "a group of its own"])
+def test_interrupt_from_the_terminal_arrives_once(start, prelude):
+    """`timeout` is a command that leaves its parent's process group."""
+    keyboard, terminal = pty.openpty()
+    running = start(
+        "--summary",
+        "--",
+        *dropin.python("-c", prelude + COUNT_SIGNALS),
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(terminal, termios.TIOCSCTTY, 0),
+    )
+    assert running.stdout.readline() == b"ready\n"
+    os.write(keyboard, b"\x03")
+    assert running.stdout.readline() == b"SIGINT\n"
+    running.terminate()
+    assert process.finish(running, status=7).stdout == ""
+    os.close(terminal)
+    os.close(keyboard)
+
+
+@both_ways
+def test_stream_that_the_command_closes_is_closed(start, mode):
+    running = start(mode, "--", "sh", "-c", "echo said; exec >&-; read answer; exit $answer", stdin=subprocess.PIPE)
+    assert running.stdout.read() == b"said\n"
+    process.finish(running, stdin=b"5\n", status=5)
 
 
 @both_ways

@@ -1,5 +1,6 @@
 #include "client/ctl/run/command.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -15,11 +16,12 @@ void command_exec(char *const *words)
     _exit(number == ENOENT ? 127 : 126);
 }
 
-/* A terminal signals its whole foreground group, the child included, except that it hangs up on the leader alone. */
+/* A terminal signals its whole foreground group, which the child may have left, but hangs up on the leader alone. */
 static bool child_has_missed(const siginfo_t *signal, pid_t child)
 {
     if (signal->si_code == SI_KERNEL)
-        return signal->si_signo == SIGALRM || (signal->si_signo == SIGHUP && getsid(0) == getpid());
+        return getpgid(child) != getpgrp() || signal->si_signo == SIGALRM ||
+               (signal->si_signo == SIGHUP && getsid(0) == getpid());
     return signal->si_pid != child;
 }
 
@@ -43,6 +45,20 @@ static int wait_for(pid_t child, const sigset_t *signals)
     }
 }
 
+/* Whoever waits for the command to close a pipe or give up a lock must not have to wait for this process too. */
+static void close_all_but_stderr(void)
+{
+    DIR *open_files = opendir("/proc/self/fd");
+    if (!open_files)
+        return;
+    for (const struct dirent *file; (file = readdir(open_files));) {
+        int fd = (int)strtol(file->d_name, NULL, 10);
+        if (file->d_name[0] != '.' && fd != STDERR_FILENO && fd != dirfd(open_files))
+            close(fd);
+    }
+    closedir(open_files);
+}
+
 bool command_supervise(char *const *words, int *status)
 {
     /* With SIGCHLD ignored there would be no status to wait for. */
@@ -54,6 +70,7 @@ bool command_supervise(char *const *words, int *status)
 
     pid_t parent = getpid(), child = fork();
     if (child > 0) {
+        close_all_but_stderr();
         *status = wait_for(child, &signals);
         return true;
     }
