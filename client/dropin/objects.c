@@ -3,11 +3,20 @@
 #include <link.h>
 
 #include "client/dropin/functions.h"
+#include "client/lib/lock.h"
 
 struct walk {
     struct arena *arena;
     struct strings *found;
 };
+
+/* The lock holds back a fork(), whose child would find the loader's list locked for good, and hang in dlopen(). */
+static void walk_objects(int (*visit)(struct dl_phdr_info *, size_t, void *), struct walk walk)
+{
+    library_lock();
+    dl_iterate_phdr(visit, &walk);
+    library_unlock();
+}
 
 bool object_is_kcache(const char *path)
 {
@@ -26,7 +35,7 @@ static int add_path(struct dl_phdr_info *object, size_t size, void *context)
 
 void objects_list(struct strings *paths, struct arena *arena)
 {
-    dl_iterate_phdr(add_path, &(struct walk){arena, paths});
+    walk_objects(add_path, (struct walk){arena, paths});
 }
 
 /* An object's dynamic section, and the last value of each standard tag in it. */
@@ -98,6 +107,6 @@ static int add_unknown_import(struct dl_phdr_info *object, size_t size, void *co
 const char *objects_unknown_import(struct arena *arena)
 {
     struct strings names = {0};
-    dl_iterate_phdr(add_unknown_import, &(struct walk){arena, &names});
+    walk_objects(add_unknown_import, (struct walk){arena, &names});
     return names.count ? names.items[0] : NULL;
 }

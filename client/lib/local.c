@@ -44,7 +44,9 @@ const struct local_toolkits *local_toolkits_search(void)
     struct local_toolkits *toolkits = calloc(1, sizeof *toolkits);
     if (!toolkits)
         return NULL;
+    library_lock(); /* A child that was forked meanwhile would find the loader's list locked for good. */
     dl_iterate_phdr(add_if_nvrtc, &toolkits->installs);
+    library_unlock();
     installs_discover(&toolkits->installs, FIND_IN_ENVIRONMENT | FIND_IN_SYSTEM);
     for (size_t i = 0; i < toolkits->installs.count; i++)
         describe(toolkits, i);
