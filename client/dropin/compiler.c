@@ -47,7 +47,7 @@ struct compiler *compiler_of_function(void *address)
 {
     Dl_info info;
     const Elf64_Sym *symbol = NULL;
-    if (!dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol ||
+    if (!address || !dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) || !symbol ||
         ELF64_ST_TYPE(symbol->st_info) != STT_FUNC)
         return NULL;
     struct compiler *compiler = find_or_add(info.dli_fbase, NULL);

@@ -23,7 +23,7 @@ struct compiler {
     SLIST_ENTRY(compiler) link;
 };
 
-/* NULL if the address is not that of a function of an NVRTC. */
+/* NULL if the address, which may be NULL, is not that of a function of an NVRTC. */
 struct compiler *compiler_of_function(void *address);
 
 /* Its files, as they were when they were first asked for. Fails if they are no longer what the program loaded. */

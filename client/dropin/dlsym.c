@@ -53,6 +53,46 @@ static void *find_for(const char *caller, void *handle, const char *name)
     return address;
 }
 
+static void *defined_in(const char *path, const char *name)
+{
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!handle)
+        return NULL;
+    void *address = real_dlsym(handle, name);
+    Dl_info info;
+    bool is_own = address && dladdr(address, &info) && streq(info.dli_fname, path);
+    dlclose(handle);
+    return is_own ? address : NULL;
+}
+
+/*
+ * RTLD_NEXT is how a wrapper of one function goes on to NVRTC's, and libc answers it for the caller alone. So this
+ * takes the NVRTC that the caller sees, or else the only one. NULL if another wrapper comes first, which will ask in
+ * its turn.
+ */
+static void *find_after(const char *caller, const char *name)
+{
+    AUTO_ARENA arena = {0};
+    struct strings paths = {0};
+    objects_list(&paths, &arena);
+    const struct compiler *seen = compiler_of_function(find_for(caller, RTLD_DEFAULT, "nvrtcVersion"));
+    void *found = NULL;
+    size_t count = 0;
+    bool is_later = true;
+    for (size_t i = paths.count; i-- > 0;) {
+        is_later &= !streq(paths.items[i], caller);
+        void *address = defined_in(paths.items[i], name);
+        const struct compiler *compiler = compiler_of_function(address);
+        if (address && !compiler && is_later)
+            return NULL;
+        if (compiler && (!seen || compiler == seen)) {
+            found = address;
+            count++;
+        }
+    }
+    return count == 1 ? found : NULL;
+}
+
 /* NULL if the real answer is to stand, as it does for kcache's own trial compiles and fallbacks. */
 __attribute__((noinline)) static void *find_entrance(void *handle, const char *name, const void *return_address)
 {
@@ -63,7 +103,7 @@ __attribute__((noinline)) static void *find_entrance(void *handle, const char *n
         return NULL;
 
     int saved_errno = errno;
-    void *address = find_for(caller.dli_fname, handle, name);
+    void *address = handle == RTLD_NEXT ? find_after(caller.dli_fname, name) : find_for(caller.dli_fname, handle, name);
     const struct gate *gate = address ? gate_for(name, address) : NULL;
     dlerror();
     errno = saved_errno;
@@ -73,7 +113,7 @@ __attribute__((noinline)) static void *find_entrance(void *handle, const char *n
 /* The last call must be a jump: libc finds RTLD_NEXT and RTLD_DEFAULT from the address that it returns to. */
 __attribute__((visibility("default"))) void *dlsym(void *restrict handle, const char *restrict name)
 {
-    if (handle != RTLD_NEXT && is_nvrtc_name(name)) {
+    if (is_nvrtc_name(name)) {
         void *entrance = find_entrance(handle, name, __builtin_return_address(0));
         if (entrance)
             return entrance;

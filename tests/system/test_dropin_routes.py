@@ -55,9 +55,30 @@ def test_plugins_each_keep_the_nvrtc_that_they_were_linked_with(daemon, flags):
     assert output.index("release 13.4") < output.index("release 11.8")
 
 
+@pytest.mark.parametrize("way", ["preloaded", "linked", "in a plugin"])
+@pytest.mark.skipif(is_sanitized(), reason="the sanitizer's runtime has to be the first library")
+def test_wrappers_that_go_on_with_rtld_next_find_the_program_compiled(daemon, way):
+    wrappers, nvrtc = [dropin.build("wrapper.c", "-shared") for _ in range(2)], dropin.linked_with(toolkit("12.4"))
+    linked = ["-Wl,--no-as-needed", *wrappers, *nvrtc]
+    if way == "in a plugin":
+        command = dropin.as_plugins(dropin.build("user.c", "-shared", *linked))
+    else:
+        command = [dropin.build("user.c", *(linked if way == "linked" else nvrtc))]
+    env = {"LD_PRELOAD": " ".join(map(str, wrappers))} if way == "preloaded" else {}
+    assert assert_served(daemon, *command, env=env).stdout.count("wrapped") == 2
+
+
 def test_child_processes_are_served_and_counted(daemon):
     user = dropin.build("user.c", *dropin.linked_with(toolkit("12.4")))
     assert_served(daemon, "sh", "-c", f"{user}; cd /; env {user}", compiles=2)
+
+
+@pytest.mark.skipif(is_sanitized(), reason="the sanitizer calls dl_iterate_phdr() before the test's own can work")
+def test_child_forked_in_mid_compile_can_load_libraries(daemon):
+    user = dropin.build(
+        "user.c", dropin.programs() / "forker.c", "-pthread", "-rdynamic", *dropin.linked_with(toolkit("12.4"))
+    )
+    assert dropin.run(daemon.ctl, user).stdout.endswith("child: 0\n")
 
 
 def test_variables_from_env_serve_a_shell(daemon):
