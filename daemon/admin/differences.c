@@ -117,7 +117,8 @@ static void compare_headers(struct comparison *comparison, const struct dossier 
     void *by_path = NULL;
     for (size_t i = 0; i < before->trace_count; i++)
         comparison->arena->failed |= !tsearch(&before->traces[i], &by_path, compare_traces);
-    for (const struct trace *trace = now->traces; trace < now->traces + now->trace_count; trace++) {
+    for (size_t i = 0; i < now->trace_count; i++) {
+        const struct trace *trace = &now->traces[i];
         struct trace **old = tfind(trace, &by_path, compare_traces);
         const char *change = old && (trace->is_first || (*old)->is_first) ? change_between(*old, trace) : NULL;
         if (change)

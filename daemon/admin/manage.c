@@ -118,7 +118,8 @@ static void add_details(struct database *database, struct arena *arena, int64_t 
     details->ptx_size = outcome->ptx_size;
     details->ltoir_size = outcome->ltoir_size;
     details->exact = inputs->exact;
-    for (const struct trace *trace = dossier.traces; trace < dossier.traces + dossier.trace_count; trace++) {
+    for (size_t index = 0; index < dossier.trace_count; index++) {
+        const struct trace *trace = &dossier.traces[index];
         Kcache__HeaderRead *header = trace->is_first ? MESSAGE_ADD(arena, details, headers, header_read) : NULL;
         details->absent_paths += !trace->found;
         if (header) {
