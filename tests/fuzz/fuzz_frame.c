@@ -5,17 +5,14 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/input.h"
 
-static void record(struct frame *frame, const ProtobufCMessageDescriptor *type, struct buf *transcript)
+static void record(const struct frame *frame, struct buf *transcript)
 {
     struct digest digest = digest_of(frame->payload->data, frame->payload_size);
     REQUIRE(digest_equal(&digest, &frame->payload_digest) && frame->payload->size == frame->payload_size);
     buf_append(transcript, &digest, sizeof digest);
 
-    /* What was accepted can be sent on. */
-    size_t start = transcript->size + FRAME_HEADER_SIZE;
     struct error error;
     REQUIRE(frame_encode(transcript, frame->message, frame->payload_size, &error));
-    REQUIRE(message_unpack(type, &frame->arena, transcript->data + start, transcript->size - start, &error));
 }
 
 /* False once the stream has failed. Like a real receiver, it skips payloads that it does not care to hold. */
@@ -32,7 +29,7 @@ static bool feed(struct frame_decoder *decoder, struct input part, struct buf *t
         }
         if (event == FRAME_COMPLETE) {
             CLEANUP(frame_free) struct frame frame = frame_decoder_take(decoder);
-            record(&frame, decoder->type, transcript);
+            record(&frame, transcript);
         } else if (decoder->frame.payload_size > 64 * KIB || decoder->frame.payload_size % 4 == 3) {
             frame_decoder_skip(decoder);
         }

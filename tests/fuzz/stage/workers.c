@@ -37,7 +37,6 @@ struct child *child_start(uv_loop_t *loop, const char *argument, child_exited *e
     return NULL;
 }
 
-bool child_hand_over(struct child *child, int fd);
 bool child_hand_over(struct child *child, int fd)
 {
     return child->is_alive && fd >= 0;
