@@ -10,6 +10,7 @@
 #include <glob.h>
 #include <poll.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -133,11 +134,13 @@ CALL(mkdir, (const char *path, mode_t mode), (path, mode), ENOSPC)
 CALL(unlink, (const char *path), (path), EIO)
 CALL(socket, (int domain, int type, int protocol), (domain, type, protocol), EMFILE)
 CALL(socketpair, (int domain, int type, int protocol, int ends[2]), (domain, type, protocol, ends), EMFILE)
-CALL(pipe2, (int ends[2], int flags), (ends, flags), EMFILE)
 CALL(connect, (int fd, __CONST_SOCKADDR_ARG address, socklen_t size), (fd, address, size), ENOMEM)
 CALL(accept4, (int fd, __SOCKADDR_ARG address, socklen_t *size, int flags), (fd, address, size, flags), EMFILE)
 CALL(poll, (struct pollfd * watched, nfds_t count, int timeout), (watched, count, timeout), ENOMEM)
-CALL(fork, (void), (), EAGAIN)
+WRAP(KIND_IO, int, posix_spawn,
+     (pid_t * pid, const char *path, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes,
+      char *const *words, char *const *variables),
+     (pid, path, actions, attributes, words, variables), true, EAGAIN, EAGAIN)
 WRAP(KIND_IO, DIR *, opendir, (const char *path), (path), true, NULL, EMFILE)
 WRAP(KIND_IO, struct dirent *, readdir, (DIR * stream), (stream), true, NULL, EIO)
 WRAP(KIND_IO, char *, realpath, (const char *path, char *resolved), (path, resolved), true, NULL, EIO)
