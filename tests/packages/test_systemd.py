@@ -141,16 +141,17 @@ def under_load(host, disturb):
 
     loop = "n=0; until [ -e /tmp/enough ]; do n=$((n + 1)); {} ; done; echo $n"
     planned = "kcachectl compile /shared/kernel.cu --arch sm_80 -- -DN=$$$n >/dev/null"
-    exact = job("$(($$ * 10000 + n * 5))", 5) + """ 2>/tmp/said$$; grep -q '"passed": *0' /tmp/said$$"""
+    exact = job("$(($$ * 10000 + n * 5))", 5) + """ 2>/tmp/said$$ && grep -q '"passed": *0' /tmp/said$$"""
+    exact += " || { cat /tmp/said$$; kcachectl why --last 50 | grep passed; exit 1; }"
     host.run(f"rm -f /tmp/enough; {job(0, 1)}", USER)
     jobs = [host.start(loop.format(step), USER) for step in (planned, exact) * 2]
     try:
         disturb(lambda: process.wait_until(is_busy, "both kinds of job are being served"))
     finally:
         host.run(f"install -o {USER} /dev/null /tmp/enough")
-        rounds = [int(process.finish(running).stdout) for running in jobs]
-    print("rounds of each job:", rounds)
-    assert min(rounds) > 0
+        outcomes = [process.finish(running, status=None) for running in jobs]
+    assert all(outcome.status == 0 for outcome in outcomes), "\n".join(map(str, outcomes))
+    print("rounds of each job:", [int(outcome.stdout) for outcome in outcomes])
 
 
 def test_restarts_under_load_lose_no_request(host):

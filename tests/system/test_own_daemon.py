@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import process
+from support import dropin, process
 from support.kernels import PLAIN
 from support.machine import Machine
 from support.paths import built, write
@@ -24,7 +24,7 @@ def machine():
 
 def home_with(config):
     write("home/.config/kcache/kcached.conf", f"no-discover\n{config}\n")
-    return {"HOME": Path("home").resolve()}
+    return dropin.environment({"HOME": Path("home").resolve()})
 
 
 def ctl(machine, *words, user=ALICE, env=None, **arguments):
