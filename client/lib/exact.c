@@ -6,6 +6,8 @@
 /* To offer a toolkit again can cost more than the compile that it is for. */
 #define REFUSAL_MEMORY_MS 60000
 
+#define MOST_OFFERS 3
+
 bool exact_bring(struct exact_toolkit *toolkit, struct error *error)
 {
     const struct libraries *libraries = &toolkit->libraries;
@@ -56,6 +58,17 @@ static void record_unasked(const char *library, const struct program *program)
     recording_add(&order, library);
 }
 
+/* A daemon that is restarted during this very compile does not know the toolkit either. */
+static bool ask_after_offer(struct exact_toolkit *toolkit, const struct program *program, struct frame *reply,
+                            struct error *error)
+{
+    for (int offers = 1; !ask(&toolkit->digest, toolkit->libraries.paths[LIBRARY_NVRTC], program, reply, error);
+         offers++)
+        if (error->code != KCACHE_ERROR_INCOMPATIBLE || offers == MOST_OFFERS || !exact_bring(toolkit, error))
+            return false;
+    return true;
+}
+
 bool exact_compile(struct exact_toolkit *toolkit, const struct program *program, struct frame *reply,
                    struct error *error)
 {
@@ -69,7 +82,7 @@ bool exact_compile(struct exact_toolkit *toolkit, const struct program *program,
     if (monotonic_ms() < toolkit->refused_until_ms)
         error_set(error, KCACHE_ERROR_LIMIT, "The daemon did not take this NVRTC a moment ago.");
     else if (exact_bring(toolkit, error))
-        return ask(&toolkit->digest, library, program, reply, error);
+        return ask_after_offer(toolkit, program, reply, error);
     else if (error->code != KCACHE_ERROR_UNAVAILABLE)
         toolkit->refused_until_ms = monotonic_ms() + REFUSAL_MEMORY_MS;
     record_unasked(library, program);

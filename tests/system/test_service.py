@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from support import kernels, process
+from support import dropin, kernels, process
 from support.ctl import Ctl
 from support.daemon import Daemon
 from support.job import NO_FALLBACK, request
 from support.paths import built, write
+from support.toolkits import toolkit
 
 # Moves the descriptors to 3 and up, and becomes the daemon.
 HAND_OVER = """
@@ -83,6 +84,25 @@ def test_a_request_that_is_open_during_a_restart_goes_to_the_next_daemon(manager
     stop(first)
     second = manager.start("--timeout=100ms")
     assert job.receive().status == "timeout"
+    stop(second)
+
+
+def test_so_does_the_first_request_with_a_brought_toolkit(manager):
+    def is_compiling():
+        return manager.ctl.json("status")["running"]
+
+    code = """import sys; from ctypes import *
+nvrtc, program = CDLL(sys.argv[1]), c_void_p()
+nvrtc.nvrtcCreateProgram(byref(program), sys.argv[2].encode(), b"k.cu", 0, None, None)
+nvrtc.nvrtcCompileProgram(program, 0, None)"""
+    first = manager.start()
+    command = dropin.python("-c", code, toolkit("11.8").library, kernels.endless_kernel())
+    job = manager.stack.enter_context(dropin.start(manager.ctl, *command))
+    manager.stack.callback(job.kill)
+    process.wait_until(is_compiling, "it is being compiled")
+    stop(first)
+    second = manager.start()
+    process.wait_until(is_compiling, "the next daemon compiles it")
     stop(second)
 
 
