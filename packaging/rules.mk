@@ -74,11 +74,12 @@ portable_make = $(MAKE) $(SUBMAKE_FLAGS) BUILD=$(PORTABLE) CC=$(abspath $(DOWNLO
 
 .PHONY: portable tarball wheel deb rpm packages
 
+# It is always linked anew, since the system's libraries may have been upgraded.
 portable:
 	$(Q)scripts/install-packages build package
 	$(Q)packaging/portable-compiler $(DOWNLOADS)/portable libprotobuf-c nettle $(DAEMON_PACKAGES) $(WORKER_PACKAGES) \
 	    $(CTL_PACKAGES)
-	$(Q)rm -rf $(PORTABLE)/tree && mkdir -p $(PORTABLE)/maps $(DIST)
+	$(Q)rm -rf $(addprefix $(PORTABLE)/,tree bin lib libexec) && mkdir -p $(PORTABLE)/maps $(DIST)
 	$(Q)+$(portable_make) install DESTDIR=$(PORTABLE)/tree PREFIX=/usr/local LIB=lib PC_PREFIX='$$$${pcfiledir}/../..'
 	$(Q)packaging/notices $(PORTABLE)/maps/*.map >$(PORTABLE_TREE)/share/doc/kcache/NOTICES
 
