@@ -5,6 +5,7 @@ import pty
 import re
 import select
 import shutil
+from pathlib import Path
 
 from support import kernels, process
 from support.packages import package
@@ -27,6 +28,19 @@ def test_no_package_depends_on_cuda():
     needs = process.run("dpkg-deb", "--field", package("*.deb"), "Depends", "Pre-Depends", "Recommends").stdout
     needs += process.run("rpm", "--query", "--requires", "--package", *BUILD.glob("dist/*.rpm")).stdout
     assert "libc6" in needs and "libc.so.6" in needs and not re.search("cuda|nvidia|nvrtc", needs, re.I)
+
+
+def test_the_scripts_of_the_deb_stop_nothing_for_an_upgrade_and_everything_for_a_removal():
+    process.run("dpkg-deb", "--control", package("*.deb"), "scripts")
+
+    def units(script, action):
+        text = "".join(path.read_text() for path in Path("scripts").glob(script))
+        return set(re.findall(r"kcache[\w.-]+", " ".join(re.findall(rf"deb-systemd-invoke {action} (.*)", text))))
+
+    assert units("preinst", "stop") == set()
+    assert units("postinst", r"(?:restart|\$_dh_action)") == {"kcached.service"}
+    assert units("postinst", "try-restart") == {"kcache-metrics.timer"}
+    assert units("prerm", "stop") >= {"kcached.socket", "kcached-admin.socket", "kcache-metrics.timer"}
 
 
 def test_promtool_accepts_the_metrics(daemon, kcachectl):
