@@ -42,23 +42,40 @@ static bool is_daemons_own(const char *word)
     return streq(word, "--no-cache") || skip_prefix(word, "-I/kcache/toolkit/");
 }
 
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+/* A request may have 20,000 names, and every hit from disk waits for this, so none is compared with all the others. */
 static struct strings missing_from(struct arena *arena, struct strings some, struct strings others)
 {
+    void *known = NULL;
+    for (size_t i = 0; i < others.count; i++)
+        arena->failed |= !tsearch(others.items[i], &known, compare_texts);
     struct strings missing = {0};
     for (size_t i = 0; i < some.count; i++)
-        if (!is_daemons_own(some.items[i]) && !strings_contain(&others, some.items[i]))
+        if (!is_daemons_own(some.items[i]) && !tfind(some.items[i], &known, compare_texts))
             strings_add(&missing, arena, some.items[i]);
+    tdestroy(known, keep_item);
     return missing;
 }
 
-/* Takes the word that sets the same thing, as -DN=1 does for -DN=2. */
-static const char *take_counterpart(struct strings *words, const char *word)
+/* For pointers to words, which are equal if they set the same thing, as -DN=1 and -DN=2 do. */
+static int compare_settings(const void *left, const void *right)
 {
-    size_t length = strcspn(word, "=");
-    for (size_t i = 0; word[length] && i < words->count; i++)
-        if (words->items[i] && strncmp(words->items[i], word, length + 1) == 0)
-            return TAKE(words->items[i]);
-    return NULL;
+    const char *a = *(const char *const *)left, *b = *(const char *const *)right;
+    return strncmp(a, b, strcspn(a, "=") + 1);
+}
+
+/* Leaves NULL in the word's place. */
+static const char *take_counterpart(void **by_setting, const char *word)
+{
+    const char ***found = tfind(&word, by_setting, compare_settings), **place = found ? *found : NULL;
+    if (!place)
+        return NULL;
+    tdelete(&word, by_setting, compare_settings);
+    return TAKE(*place);
 }
 
 static void compare_words(struct comparison *comparison, const char *kind, const char *noun, struct strings before,
@@ -66,13 +83,17 @@ static void compare_words(struct comparison *comparison, const char *kind, const
 {
     struct strings gone = missing_from(comparison->arena, before, now),
                    new = missing_from(comparison->arena, now, before);
+    void *by_setting = NULL;
+    for (size_t i = 0; i < gone.count; i++)
+        comparison->arena->failed |= !tsearch(&gone.items[i], &by_setting, compare_settings);
     for (size_t i = 0; i < new.count; i++) {
-        const char *old = take_counterpart(&gone, new.items[i]);
+        const char *old = take_counterpart(&by_setting, new.items[i]);
         if (old)
             DIFFER(comparison, kind, "The %s %.200s became %.200s.", noun, old, new.items[i]);
         else
             DIFFER(comparison, kind, "The %s %.200s was added.", noun, new.items[i]);
     }
+    tdestroy(by_setting, keep_item);
     for (size_t i = 0; i < gone.count; i++)
         if (gone.items[i])
             DIFFER(comparison, kind, "The %s %.200s was left out.", noun, gone.items[i]);

@@ -110,6 +110,10 @@ static void explain(struct errand *errand, struct database *database, int64_t id
     struct dossier now, before;
     if (explain_by_loss(errand, database, miss) || !dossier_read(database, id, &scratch, &now))
         return;
+
+    /* Since the round that listed it, the entry may have gone, and its id have passed to another user's. */
+    if (memcmp(&now.key, miss->key.data, miss->key.len) != 0)
+        return;
     if (dossier_read(database, find_nearest(errand, database, id, miss->time_us, &now), &scratch, &before)) {
         miss->nearest = wire_copy(arena, &before.key, sizeof before.key);
         differences_find(&before, &now, arena, miss);

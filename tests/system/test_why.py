@@ -7,6 +7,8 @@ import pytest
 from support import wire
 from support.kernels import fresh_kernel
 from support.paths import write
+from support.process import ALICE, BOB
+from support.store import stopped
 
 
 @pytest.fixture
@@ -60,3 +62,40 @@ def test_it_tells_what_was_not_stored_or_passed_through(daemon, name):
     ((kind, message),) = causes(daemon, name)
     assert kind == "passed" and message.endswith("it sets a flow callback.")
     assert daemon.stats()["passed_through"] == before + 1
+
+
+def test_the_largest_requests_are_compared_without_holding_up_the_store(start_daemon, start_job):
+    """Name against name it takes minutes, and every client would take the daemon for hung."""
+    daemon = start_daemon("12.4")
+    job, source = start_job(daemon), fresh_kernel()
+    for letter in "ab":
+        assert job.compile(source, headers={f"{'x' * 200}{letter}{i}.h": "" for i in range(20_000)}).origin == "miss"
+    assert ("header", "And 39992 more like these.") in causes(daemon, "")
+
+
+@pytest.mark.users
+def test_an_entry_that_takes_the_place_of_an_evicted_miss_is_not_told_of(start_daemon):
+    """The oldest miss is explained last, by when it is gone, and SQLite has given its row's id to Bob's entry."""
+    daemon = start_daemon("12.4")
+    write("kernel.cu", fresh_kernel())
+    keys = [daemon.ctl.compile("kernel.cu", options=[f"-DN={n}"], user=ALICE)["key"] for n in range(2)]
+    with stopped(daemon) as store:
+        store.executescript(f"""
+            WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 99)
+            INSERT INTO entries SELECT -n, randomblob(32), request, shape, private, toolkit, toolkit_version, size,
+                compile_ms, created, expires, name, arch, source FROM numbers, entries WHERE id = 1;
+            INSERT INTO holds (entry, uid, size, used, hits, worth, taken, missed)
+                SELECT id, {ALICE}, size, created, 0, 0, 1 << 62, 1 << 62 FROM entries WHERE id < 0;
+            WITH RECURSIVE numbers(n) AS (SELECT 100 UNION ALL SELECT n + 1 FROM numbers WHERE n < 10000)
+            INSERT INTO holds (entry, uid, size, used, hits, worth) SELECT -n, {ALICE}, 0, 0, 0, 0 FROM numbers;
+        """)
+    daemon.status()
+    with wire.connect_as(ALICE, daemon) as alice, wire.connect_as(BOB, daemon) as bob:
+        bob.send(wire.compile_frame(fresh_kernel(before='#include "a.h"'), options=["-DSECRET"]))
+        bob.expect("read_file")
+        evict = {"action": "EVICT", "key_prefix": keys[1]}
+        alice.send(wire.frame(id=1, why={"count": 100}) + wire.frame(id=2, manage=evict))
+        alice.expect("page")
+        bob.send(wire.frame(id=1, file={"found": True, "inode": 1}))
+        bob.finish()
+        assert "SECRET" not in str(alice.expect("misses"))
