@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "daemon/folder.h"
 #include "daemon/log.h"
 #include "daemon/store/schema.h"
 #include "daemon/store/sql.h"
@@ -32,7 +33,7 @@ static void set_problem(struct database *database, const char *problem)
         log_warning("Results are served but not stored. %s", problem);
     else if (!*problem && *known)
         log_info("Results are stored again.");
-    snprintf(known, sizeof database->state.problem, "%s", problem);
+    snprintf(known, sizeof database->state.problem, "%.511s", problem);
 }
 
 static void blame_failure(struct database *database)
@@ -135,8 +136,23 @@ static void refuse_newer(struct database *database, int version)
     close_file(database);
 }
 
+/* The folder may have been removed, or the disk too full for it. In /var/tmp anyone could have made it since. */
+static bool has_folder(struct database *database)
+{
+    struct error error;
+    bool made = folder_make(database->folder, 0700) ||
+                error_errno(&error, KCACHE_ERROR_IO, "Cannot make the cache folder %s", database->folder);
+    if (made && folder_check_owner(database->folder, &error))
+        return true;
+    set_problem(database, error.message);
+    database->failure = SQLITE_OK; /* There is no file to blame. */
+    return false;
+}
+
 static void open_file(struct database *database)
 {
+    if (!has_folder(database))
+        return;
     bool is_writable_format;
     int version = version_in_header(database->path, &is_writable_format);
     database->failure = is_writable_format || version > SCHEMA_VERSION ? SQLITE_OK : SQLITE_CORRUPT;
@@ -303,6 +319,7 @@ bool database_shrink(struct database *database)
 bool database_init(struct database *database, const char *folder)
 {
     *database = (struct database){0};
+    database->folder = arena_strdup(&database->arena, folder);
     database->path = arena_printf(&database->arena, "%s/store.db", folder);
     database->aside_path = arena_printf(&database->arena, "%s/store.db.damaged", folder);
     return !database->arena.failed;

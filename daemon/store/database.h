@@ -39,6 +39,7 @@ enum loss_cause {
 
 struct database {
     sqlite3 *handle; /* NULL while there is no file. */
+    const char *folder;
     const char *path;
     const char *aside_path;
     struct store_limits limits;

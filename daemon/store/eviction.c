@@ -68,6 +68,18 @@ static uint64_t bytes_of(struct database *database, uid_t uid)
     return (uint64_t)SQL_NUMBER(database, "SELECT bytes FROM users WHERE uid = ?1", SQL_INT(uid));
 }
 
+/* For a user who seems to be past their share with nothing left to evict. Sums have no checksum. True if it was wrong.
+ */
+static bool recount(struct database *database, uid_t uid)
+{
+    uint64_t before = bytes_of(database, uid);
+    SQL_RUN(database,
+            "UPDATE users SET (entries, bytes, pinned_bytes) = (SELECT count(*), ifnull(sum(size), 0),"
+            "  ifnull(sum(size * pinned), 0) FROM holds WHERE uid = ?1) WHERE uid = ?1",
+            SQL_INT(uid));
+    return bytes_of(database, uid) < before;
+}
+
 bool eviction_make_room(struct database *database, uid_t uid, uint64_t size)
 {
     const struct store_limits *limits = &database->limits;
@@ -76,7 +88,7 @@ bool eviction_make_room(struct database *database, uid_t uid, uint64_t size)
     if (size > eviction_largest_entry(limits->max_size, limits->user_size))
         return false;
     while (limits->user_size < limits->max_size && bytes_of(database, uid) + size > limits->user_size)
-        if (!evict_from(database, uid) || monotonic_ms() > deadline)
+        if (!(evict_from(database, uid) || recount(database, uid)) || monotonic_ms() > deadline)
             return false;
     while (database_used(database) + in_pages > database_budget(database))
         if (!evict_one(database, uid, size) || monotonic_ms() > deadline)

@@ -81,6 +81,40 @@ def test_a_store_from_a_newer_release_is_left_untouched(start_daemon, start_job)
     assert guest in before and {path: path.read_bytes() for path in files(daemon)} == before
 
 
+@pytest.fixture
+def without_folder(start_daemon):
+    """A daemon that has no store open, and whose cache folder is missing, as after a start on a full disk."""
+    daemon = start_daemon("12.4")
+    daemon.stats()
+    with stopped(daemon) as store:
+        store.execute("PRAGMA user_version = 99")
+    assert daemon.status()["store_problem"]
+    daemon.cache_dir.rename(daemon.folder / "old")
+    return daemon
+
+
+def test_a_missing_cache_folder_is_made_without_a_restart(without_folder):
+    process.wait_until(lambda: not without_folder.status()["store_problem"], "the store is open")
+    assert without_folder.cache_dir.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.users
+def test_a_cache_folder_that_another_user_has_made_meanwhile_is_not_used(without_folder):
+    without_folder.cache_dir.mkdir()
+    os.chown(without_folder.cache_dir, process.BOB, process.BOB)
+    process.wait_until(lambda: "another user" in str(without_folder.status()["store_problem"]), "it has looked")
+    assert not files(without_folder)
+
+
+def test_a_damaged_sum_does_not_keep_a_user_from_storing(start_daemon, start_job):
+    daemon = start_daemon("12.4", flags=["--user-size", "1M", "--memory-cache", "0"])
+    job, source = start_job(daemon), fresh_kernel()
+    job.compile(fresh_kernel())
+    with stopped(daemon) as store:
+        store.execute("UPDATE users SET bytes = bytes | 1 << 30")
+    assert [job.compile(source).origin for _ in range(2)] == ["miss", "hit"]
+
+
 def check_serves_without_storing(daemon, job, stored, words, entries=1):
     source = sized_kernel(3000)
     first = job.compile(source)
