@@ -1,5 +1,8 @@
 #include "common/recipe.h"
 
+#include <limits.h>
+
+#include "common/limits.h"
 #include "common/options.h"
 #include "common/text.h"
 
@@ -40,6 +43,14 @@ static const char *map_value(struct recipe *recipe, const struct option *option)
     return NULL;
 }
 
+/* A folder that has a stand-in is spelled out again for each path below it, of which there may be very many. */
+static bool check_folder(const struct recipe *recipe, const char *path, size_t length, struct error *error)
+{
+    return recipe->roots.keep_real || length < PATH_MAX ||
+           error_set(error, KCACHE_ERROR_LIMIT, "The path %.100s... is longer than the limit of %d bytes.", path,
+                     PATH_MAX - 1);
+}
+
 static bool refuse_option(const struct option *option, const char *reason, const char *remedy, struct error *error)
 {
     error_set(error, KCACHE_ERROR_INVALID, "The option %.200s%s%.200s %s.", option->words[0],
@@ -61,6 +72,11 @@ static bool add_option(struct recipe *recipe, const struct code *planned, const 
         return refuse_option(option, "needs a value", "Add the value after it.", error);
 
     switch (option->role) {
+    case OPTION_INCLUDE_PATH:
+    case OPTION_PRE_INCLUDE:
+        if (option->value && !check_folder(recipe, option->value, strlen(option->value), error))
+            return false;
+        break;
     case OPTION_SUBTOOL_FILE:
         return refuse_option(option, "hands a file to a tool inside the compiler", "Spell the options out.", error);
     case OPTION_SUBTOOL_ARCH:
@@ -215,6 +231,8 @@ bool recipe_make(struct recipe *recipe, const struct recipe_input *input, struct
         return false;
 
     if (!is_empty(request->name)) {
+        if (!check_folder(recipe, request->name, (size_t)(path_base(request->name) - request->name), error))
+            return false;
         program->name = move_to_root(recipe, ROOT_SOURCE, request->name);
         if (!keep_real)
             replace_generated_name(recipe, &input->payload_digest);
@@ -239,10 +257,12 @@ size_t recipe_name_index(const struct recipe *recipe, const Kcache__Compile *req
     return (size_t)(found - sorted->items);
 }
 
+/* Real names may be much longer than their stand-ins. A log that no message could hold is not restored any further. */
 void recipe_restore_log(const struct recipe *recipe, const char *log, struct buf *out)
 {
     AUTO_BUF renamed = {0};
-    for (const char *seen; recipe->generated && (seen = strstr(log, recipe->generated_seen));) {
+    for (const char *seen;
+         recipe->generated && renamed.size <= LIMIT_MESSAGE_BYTES && (seen = strstr(log, recipe->generated_seen));) {
         buf_append(&renamed, log, (size_t)(seen - log));
         buf_puts(&renamed, recipe->generated);
         log = seen + GENERATED_NAME_DIGITS;

@@ -1,5 +1,6 @@
 #include "common/roots.h"
 
+#include "common/limits.h"
 #include "common/tree.h"
 
 #define STAND_IN "/kcache/"
@@ -112,7 +113,8 @@ void place_real_path(const struct place *place, struct buf *path)
 void roots_restore(const struct roots *roots, const char *text, struct buf *out)
 {
     const size_t longest = strlen(STAND_IN "include/99999" ROOT_LEVELS "/");
-    for (const char *start; !roots->keep_real && (start = strstr(text, STAND_IN));) {
+    for (const char *start;
+         !roots->keep_real && out->size <= LIMIT_MESSAGE_BYTES && (start = strstr(text, STAND_IN));) {
         const struct root *root = find_root(roots, start, strnlen(start, longest));
         buf_append(out, text, (size_t)(start - text) + (root ? 0 : 1));
         if (root)

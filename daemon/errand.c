@@ -4,13 +4,13 @@
 
 static void on_abandon(struct call *call)
 {
-    (void)call;
+    CONTAINER_OF(call, struct errand, call)->abandoned = true;
 }
 
 static bool work(struct task *task, struct database *database)
 {
     struct errand *errand = CONTAINER_OF(task, struct errand, task);
-    return errand->type->work && errand->type->work(errand, database);
+    return !errand->abandoned && errand->type->work && errand->type->work(errand, database);
 }
 
 static void finish(struct errand *errand)
@@ -31,6 +31,7 @@ static void done(struct task *task)
     struct errand *errand = CONTAINER_OF(task, struct errand, task);
     if (errand->call.session)
         finish(errand);
+    call_discharge(&errand->call);
     frame_free(&errand->frame);
     arena_free(&errand->arena);
     free(errand);
@@ -38,7 +39,7 @@ static void done(struct task *task)
 
 void errand_start(const struct errand_type *type, struct session *session, struct frame *frame)
 {
-    static const struct call_events events = {.abandon = on_abandon};
+    static const struct call_events events = {.abandon = on_abandon, .lingers = true};
     struct errand *errand = calloc(1, type->size);
     if (!errand) {
         session_refuse(session, client_message(frame)->id, error_out_of_memory());

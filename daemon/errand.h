@@ -10,6 +10,7 @@ struct errand {
     struct task task;
     const struct errand_type *type;
     struct server *server;
+    _Atomic bool abandoned; /* So the rounds that are left are skipped. */
     uid_t uid;
     bool admin;
     struct frame frame;

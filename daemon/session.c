@@ -7,11 +7,31 @@
 #include "daemon/routes.h"
 #include "daemon/server.h"
 
+/* A message up to this size is sent whatever its user holds. Every refusal is. */
+#define SMALL_BYTES (8 * KIB)
+
 static bool send_message(struct session *session, uint64_t id, Kcache__DaemonMessage *message, struct slice payload,
                          struct error *error)
 {
     message->id = id;
     return channel_send(session->channel, &message->base, payload, error);
+}
+
+static bool blame_memory(const struct user *user, struct error *error)
+{
+    return error_set(error, KCACHE_ERROR_UNAVAILABLE,
+                     "This user's requests and unread replies would hold more than %zu MiB, which is the limit.",
+                     user->lane.limit / MIB);
+}
+
+/* Many small requests may be admitted before the first large answer, so the share is checked on the way out too. */
+static bool may_send(const struct call *call, const Kcache__DaemonMessage *message, struct slice payload,
+                     struct error *error)
+{
+    const struct lane *lane = &call->payer->lane;
+    return lane->bytes - call->charged <= lane->limit || call->session->admin ||
+           protobuf_c_message_get_packed_size(&message->base) + payload.size <= SMALL_BYTES ||
+           blame_memory(call->payer, error);
 }
 
 void session_refuse(struct session *session, uint64_t id, const struct error *error)
@@ -41,14 +61,30 @@ void session_beat(struct session *session)
 
 void call_begin(struct call *call, const struct call_events *events, struct session *session, const struct frame *frame)
 {
-    *call = (struct call){.events = events,
-                          .session = session,
-                          .id = client_message(frame)->id,
-                          .charged = frame->arena.size + frame->payload_size};
+    *call =
+        (struct call){.events = events, .session = session, .id = client_message(frame)->id, .payer = session->user};
     TAILQ_INSERT_TAIL(&session->calls, call, link);
     session->call_count++;
     session->user->calls++;
-    session->user->lane.bytes += call->charged;
+    call_charge(call, frame->arena.size + frame->payload_size);
+}
+
+void call_charge(struct call *call, size_t bytes)
+{
+    call->charged += bytes;
+    call->payer->lane.bytes += bytes;
+}
+
+void call_refund(struct call *call, size_t bytes)
+{
+    call->charged -= bytes;
+    call->payer->lane.bytes -= bytes;
+}
+
+void call_discharge(struct call *call)
+{
+    call_refund(call, call->charged);
+    TAKE(call->payer)->calls--;
 }
 
 void call_end(struct call *call)
@@ -58,21 +94,25 @@ void call_end(struct call *call)
         return;
     TAILQ_REMOVE(&session->calls, call, link);
     session->call_count--;
-    session->user->calls--;
-    session->user->lane.bytes -= call->charged;
+    if (!call->events->lingers)
+        call_discharge(call);
 }
 
 bool call_ask(struct call *call, Kcache__DaemonMessage *message, struct error *error)
 {
     if (!call->session)
         return error_set(error, KCACHE_ERROR_UNAVAILABLE, "The client has left.");
-    return send_message(call->session, call->id, message, (struct slice){0}, error);
+    return may_send(call, message, (struct slice){0}, error) &&
+           send_message(call->session, call->id, message, (struct slice){0}, error);
 }
 
 void call_answer(struct call *call, Kcache__DaemonMessage *message, struct slice payload)
 {
-    if (call->session)
+    struct error error;
+    if (call->session && may_send(call, message, payload, &error))
         session_answer(call->session, call->id, message, payload);
+    else if (call->session)
+        session_refuse(call->session, call->id, &error);
     call_end(call);
 }
 
@@ -144,14 +184,12 @@ static bool has_room(const struct session *session, const struct frame *frame, s
     if (session->call_count >= LIMIT_REQUESTS_PER_CONNECTION)
         return error_set(error, KCACHE_ERROR_LIMIT, "A connection may have %d requests open.",
                          LIMIT_REQUESTS_PER_CONNECTION);
+    if (session->admin && frame->payload_size == 0)
+        return true; /* Root's jobs in containers must not lock the administrator out. */
     if (user->calls >= session->server->settings->user_requests)
         return error_set(error, KCACHE_ERROR_UNAVAILABLE, "This user has %zu requests open, which is the limit.",
                          user->calls);
-    if (!lane_has_room(&user->lane, frame->payload_size))
-        return error_set(error, KCACHE_ERROR_UNAVAILABLE,
-                         "This user's requests and unread replies would hold more than %zu MiB, which is the limit.",
-                         user->lane.limit / MIB);
-    return true;
+    return lane_has_room(&user->lane, frame->payload_size) || blame_memory(user, error);
 }
 
 static bool follows_up(const Kcache__ClientMessage *message)

@@ -20,6 +20,7 @@ struct call {
     const struct call_events *events;
     struct session *session; /* NULL once the call has ended. */
     uint64_t id;
+    struct user *payer; /* NULL once it is discharged. */
     size_t charged;
     TAILQ_ENTRY(call) link;
 };
@@ -31,6 +32,9 @@ struct call_events {
     /* For what the client sends in answer to a question, as in struct channel_events. NULL if it is asked none. */
     bool (*admit)(struct call *call, const struct frame *frame);
     void (*receive)(struct call *call, struct frame *frame);
+
+    /* Its memory may outlast the call, as in the store's queue, and is charged until call_discharge(). */
+    bool lingers;
 };
 
 /* Takes the descriptor. */
@@ -47,6 +51,11 @@ void session_refuse(struct session *session, uint64_t id, const struct error *er
 /* Opens a call for a frame that the caller keeps, and charges that to the user. */
 void call_begin(struct call *call, const struct call_events *events, struct session *session,
                 const struct frame *frame);
+
+/* For what else is kept for the call. Nothing needs refunding at its end. */
+void call_charge(struct call *call, size_t bytes);
+void call_refund(struct call *call, size_t bytes);
+void call_discharge(struct call *call);
 
 /* Sends a question, which leaves the call open. */
 bool call_ask(struct call *call, Kcache__DaemonMessage *message, struct error *error);

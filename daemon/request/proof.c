@@ -1,5 +1,6 @@
 #include "daemon/request/proof.h"
 
+#include "common/limits.h"
 #include "daemon/request/search.h"
 #include "daemon/server.h"
 #include "daemon/toolkit/index.h"
@@ -20,12 +21,14 @@ struct proof {
     uv_work_t work;
     struct error *index_error;
     struct arena arena;
+    size_t charged;
 };
 
 void proof_free(struct proof *proof)
 {
     if (!proof)
         return;
+    call_refund(&proof->request->call, proof->charged);
     seal_unref(proof->seal);
     arena_free(&proof->arena);
     free(proof);
@@ -71,7 +74,8 @@ static void on_toolkit_checked(uv_work_t *work, int status)
     request_unref(request);
 }
 
-/* Deals each path out to the index or to the client, whose spellings go into `paths`. */
+/* Deals each path out to the index or to the client, whose spellings go into `paths`, until no message could hold them.
+ */
 static bool divide(struct proof *proof, struct strings *paths)
 {
     const struct shape *shape = proof->lead->shape;
@@ -83,6 +87,7 @@ static bool divide(struct proof *proof, struct strings *paths)
         return false;
 
     AUTO_BUF real = {0};
+    size_t spelled = 0;
     struct sighting *sighting = proof->sightings;
     SHAPE_FOREACH (path, shape) {
         struct place place = roots_locate(&proof->request->recipe.roots, path);
@@ -95,6 +100,8 @@ static bool divide(struct proof *proof, struct strings *paths)
         place_real_path(&place, &real);
         strings_add(paths, arena, arena_strndup(arena, buf_text(&real), real.size));
         proof->asked[proof->asked_count++] = sighting++;
+        if ((spelled += real.size) > LIMIT_MESSAGE_BYTES)
+            break;
     }
     if (proof->query_count)
         proof->index_error = arena_alloc(arena, sizeof *proof->index_error);
@@ -107,6 +114,7 @@ static bool ask(struct request *request, struct error *error)
     struct strings paths = {0};
     if (!divide(proof, &paths))
         return error_no_memory(error);
+    call_charge(&request->call, proof->charged = proof->arena.size);
 
     Kcache__Prove prove = KCACHE__PROVE__INIT;
     prove.n_paths = paths.count;

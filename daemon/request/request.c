@@ -133,7 +133,8 @@ static void on_slot(struct ticket *ticket)
 
 void request_start(struct session *session, struct frame *frame)
 {
-    static const struct call_events events = {.abandon = on_abandon, .admit = on_admit, .receive = on_receive};
+    static const struct call_events events = {
+        .abandon = on_abandon, .admit = on_admit, .receive = on_receive, .lingers = true};
     struct request *request = malloc(sizeof *request);
     if (!request) {
         session_refuse(session, client_message(frame)->id, error_out_of_memory());
@@ -153,6 +154,7 @@ void request_start(struct session *session, struct frame *frame)
     bool prepared = prepare(request, &error);
     request_count(request, COUNTER_REQUESTS, 1);
     if (prepared) {
+        call_charge(&request->call, request->recipe.arena.size);
         search_begin(request);
     } else {
         request_count(request, COUNTER_REFUSED, 1);
@@ -203,6 +205,7 @@ void request_unref(struct request *request)
     compile_free(request->compile);
     recipe_free(&request->recipe);
     toolkit_unref(request->toolkit);
+    call_discharge(&request->call);
     frame_free(&request->frame);
     free(request);
 }

@@ -39,8 +39,10 @@ static void on_found(void *owner, const struct findings *findings)
         struct lead *lead = &request->leads;
         while (findings->entry && !(lead->proved && digest_equal(&lead->key, &findings->entry->key)))
             lead = lead->next;
-        for (size_t i = 0; i < findings->shape_count; i++)
+        for (size_t i = 0; i < findings->shape_count; i++) {
             search_lead(request, findings->shapes[i]);
+            call_charge(&request->call, findings->shapes[i]->size);
+        }
         if (findings->entry)
             serve(request, lead, findings->entry, KCACHE_ORIGIN_HIT);
         else
