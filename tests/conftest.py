@@ -80,7 +80,7 @@ def server(start_server):
 def start_host(server, start_daemon, start_job):
     """Starts a daemon that uses `server`, or what the arguments of its flags() say. Its `job` is a client."""
 
-    def start(*flags, toolkit="12.9", **arguments):
+    def start(*flags, toolkit="12.4", **arguments):
         host = start_daemon(toolkit, flags=[*server.flags(**arguments), "--jobs", "1", *flags])
         host.job = start_job(host)
         return host

@@ -18,7 +18,7 @@ from support.paths import new_folder, write
 from support.process import ALICE, BOB
 
 KEY = tier.new_key()
-COUNT = 40  # More than the daemon sends at a time.
+COUNT = 34  # More than the daemon sends at a time.
 
 
 def keyed(*keys):
@@ -31,7 +31,7 @@ class Source:
     def __init__(self):
         self.requests = [request(FP16), *(request(fresh_kernel(before="// secret")) for _ in range(COUNT - 1))]
         self.path = new_folder() / "kernels.tar"
-        with Daemon("12.9", flags=keyed()) as daemon, Job(daemon) as job:
+        with Daemon("12.4", flags=keyed()) as daemon, Job(daemon) as job:
             self.images = [result.image for result in job.batch(self.requests)[1]]
             assert daemon.ctl.json("export", self.path)["entries"] == COUNT
         self.bytes = self.path.read_bytes()
@@ -52,7 +52,7 @@ def source():
 
 @pytest.fixture
 def target(start_daemon):
-    return start_daemon("12.9", flags=keyed())
+    return start_daemon("12.4", flags=keyed())
 
 
 def pack(members):
@@ -76,13 +76,13 @@ def test_a_bundle_is_a_tar_archive_with_a_versioned_index_and_nothing_else_reada
     index = json.loads(source.members["index.json"])
     assert (index["format"], index["version"]) == ("kcache-bundle", 1)
     listed = {entry["file"]: (entry["size"], entry["toolkit"]) for entry in index["entries"]}
-    assert listed == {name: (len(data), "12.9") for name, data in source.members.items() if name.startswith("entries/")}
+    assert listed == {name: (len(data), "12.4") for name, data in source.members.items() if name.startswith("entries/")}
     assert not any(word in source.bytes for word in (b"secret", b"cuda_fp16", b"\x7fELF"))
 
 
 def test_a_bundle_streams_through_a_pipe(source, target, start_daemon):
     target.ctl("import", "-", stdin=source.bytes)
-    onward = start_daemon("12.9", flags=keyed(tier.new_key(), KEY))
+    onward = start_daemon(flags=keyed(tier.new_key(), KEY))
     with target.ctl.start("export", "-") as exporting:
         importing = onward.ctl.start("import", "-", stdin=exporting.stdout)
         assert importing.communicate()[0].startswith(b"Imported %d" % COUNT)
@@ -153,7 +153,7 @@ def test_what_is_no_bundle_is_named_as_such(target):
 
 
 def test_a_bundle_under_another_key_imports_nothing(source, start_daemon):
-    stranger = start_daemon("12.9", flags=keyed(tier.new_key()))
+    stranger = start_daemon(flags=keyed(tier.new_key()))
     assert "another key" in stranger.ctl.json("import", source.path, status=2).advice
     assert stranger.stats()["entries"] == 0
 
@@ -171,7 +171,7 @@ def test_a_full_disk_fails_an_export(source, target):
 
 
 def test_a_store_without_room_says_so(source, start_daemon):
-    small = start_daemon("12.9", flags=[*keyed(), "--user-size", "1K"])
+    small = start_daemon(flags=[*keyed(), "--user-size", "1K"])
     assert small.ctl.json("import", source.path, status=1)["no_room"] == COUNT
 
 

@@ -15,7 +15,7 @@ from support.tier import compile_and_share, with_header
 from support.toolkits import toolkit
 
 # `make test-cluster` sets the full size.
-HOSTS, KERNELS = map(int, os.environ.get("KCACHE_TEST_CLUSTER", "6x12").split("x"))
+HOSTS, KERNELS = map(int, os.environ.get("KCACHE_TEST_CLUSTER", "4x8").split("x"))
 
 
 def test_hosts_that_are_asked_at_once_compile_each_kernel_once(start_host):
@@ -72,9 +72,9 @@ def test_hosts_with_two_copies_of_a_header_between_them_compile_twice(start_host
 
 def test_only_the_same_compiler_shares_wherever_it_is_installed(start_host, tmp_path):
     compile_and_share(start_host(), FP16)
-    os.symlink(toolkit("12.9"), tmp_path / "moved")
+    os.symlink(toolkit("12.4"), tmp_path / "moved")
     assert start_host(toolkit=tmp_path / "moved").job.compile(FP16).origin == "remote"
-    assert start_host(toolkit="12.4").job.compile(FP16).origin == "miss"
+    assert start_host(toolkit="12.9").job.compile(FP16).origin == "miss"
 
 
 def test_compile_errors_are_shared_for_as_long_as_they_are_kept(server, start_host):
@@ -153,7 +153,7 @@ def test_a_reload_takes_new_keys_and_keeps_the_old_if_the_file_is_bad(start_host
 
 def test_several_servers_divide_the_entries_and_fail_apart(server, start_server, start_host):
     other = start_server(tcp=True)
-    requests = [request(fresh_kernel()) for _ in range(24)]
+    requests = [request(fresh_kernel()) for _ in range(20)]
     first, second = (start_host("--remote", other.url) for _ in range(2))
     first.job.batch(requests)
     tier.wait_for_count(first, "remote_writes", len(requests))

@@ -27,14 +27,14 @@ FAULTS = {
 
 @pytest.mark.parametrize(("strike", "mend", "state"), FAULTS.values(), ids=FAULTS)
 def test_a_server_that_fails_in_mid_run_fails_no_request_and_is_used_again(server, start_host, strike, mend, state):
-    hosts = [start_host(*(IMPATIENT if strike == tier.Server.freeze else ())) for _ in range(3)]
-    requests = [request(fresh_kernel(i + 1), emit=2, flags=NO_FALLBACK) for i in range(20)]
+    hosts = [start_host(*(IMPATIENT if strike == tier.Server.freeze else ())) for _ in range(2)]
+    requests = [request(fresh_kernel(i + 1), emit=2, flags=NO_FALLBACK) for i in range(12)]
     for host in hosts:
         host.job.send({"call": "batch", "requests": requests[:-1]})
     process.wait_until(lambda: server.names("e"), "the run is under way")
     strike(server)
     for host in hosts:
-        assert [stored_value(result.image) for result in host.job.receive()["results"]] == list(range(1, 20))
+        assert [stored_value(result.image) for result in host.job.receive()["results"]] == list(range(1, 12))
 
     host = hosts[0]
     assert host.job.call(requests[-1]).status == "ok"

@@ -36,7 +36,7 @@ def record_calls(ctl, *calls, path="job.kcache", **arguments):
 @pytest.fixture
 def cold(start_daemon):
     """A login node's daemon: no GPU, and an empty store."""
-    return start_daemon("12.9")
+    return start_daemon("12.4")
 
 
 def test_a_recording_has_what_the_frameworks_cache_would_hide_and_leaves_that_cache_alone(daemon, cold, tmp_path):
@@ -103,7 +103,7 @@ def test_library_calls_are_recorded_once_and_replayed_in_their_own_folders(daemo
 
 def test_a_gpu_that_the_daemon_chose_is_recorded(start_daemon, cold, start_job):
     source = fresh_kernel()
-    record_calls(start_daemon("12.9", env=on_gpu(86)).ctl, request(source, arch=None))
+    record_calls(start_daemon("12.4", env=on_gpu(86)).ctl, request(source, arch=None))
     cold.ctl("warm", "job.kcache")
     assert start_job(cold).compile(source, arch="sm_86", driver="13.0").origin == "hit"
 
@@ -128,7 +128,7 @@ def test_what_follows_a_torn_record_is_still_warmed(daemon):
 
 
 def test_sources_take_the_flags_of_compile_and_run_in_parallel(start_daemon):
-    daemon = start_daemon("12.9", flags=["--jobs", "2"])
+    daemon = start_daemon("12.4", flags=["--jobs", "2"])
     template = "template <class T> __global__ void put(T *x) { *x = VALUE; }"
     write("saved.cu", b"\xef\xbb\xbf" + template.encode() + b"\r\n")
     flags = ["--emit", "ptx", "--name-expr", "put<int>"]
@@ -163,5 +163,7 @@ def test_bad_input_is_refused_before_anything_runs(cold):
 
 
 def test_a_job_that_compiles_nothing_is_told_so_and_keeps_its_status(daemon):
-    outcome = daemon.ctl("run", "--record", "job.kcache", "--", "sh", "-c", "exit 7", env=dropin.environment(), status=7)
+    outcome = daemon.ctl(
+        "run", "--record", "job.kcache", "--", "sh", "-c", "exit 7", env=dropin.environment(), status=7
+    )
     assert "Nothing was recorded" in outcome.stderr and daemon.ctl.json("warm", "job.kcache")["requests"] == 0
