@@ -30,17 +30,19 @@ static void reject_type(struct fetch *fetch)
 
 static void open_entry(struct fetch *fetch, size_t key_index, const redisReply *reply, ZSTD_DCtx *context)
 {
-    struct record *record = &fetch->haul.record;
+    struct record record;
     if (reply->type == REDIS_REPLY_NIL)
         return;
     if (reply->type != REDIS_REPLY_STRING)
         reject_type(fetch);
-    else if (!parcel_open(&fetch->keyring, fetch->entry_names[key_index].text, reply->str, reply->len, context, record,
+    else if (!parcel_open(&fetch->keyring, fetch->entry_names[key_index].text, reply->str, reply->len, context, &record,
                           &fetch->error))
         fetch->rejected++;
-    else if (!digest_equal(&record->entry->key, &fetch->key) ||
-             (record->entry->expires && record->entry->expires <= time(NULL)))
-        record_free(record);
+    else if (!digest_equal(&record.entry->key, &fetch->key) ||
+             (record.entry->expires && record.entry->expires <= time(NULL)))
+        record_free(&record);
+    else
+        fetch->haul.record = record;
     fetch->haul.under_old_key = key_index > 0;
 }
 

@@ -164,10 +164,11 @@ static enum exit_status report(const struct arguments *arguments, const struct u
     const struct intake *intake = &unpacking->intake;
     enum exit_status status = error ? exit_status_of(error->code) : intake->no_room ? EXIT_NO : EXIT_YES;
     if (arguments->json) {
-        json_t *object = json_pack(
-            "{s:I, s:I, s:I, s:I, s:I, s:I}", "added", (json_int_t)intake->added, "present",
-            (json_int_t)intake->present, "expired", (json_int_t)intake->expired, "no_room", (json_int_t)intake->no_room,
-            "damaged", (json_int_t)(unpacking->damaged + intake->rejected), "missing", (json_int_t)unpacking->missing);
+        size_t damaged = unpacking->damaged + intake->rejected;
+        json_t *object = json_pack("{s:I, s:I, s:I, s:I, s:I, s:I}", "added", (json_int_t)intake->added, "present",
+                                   (json_int_t)intake->present, "expired", (json_int_t)intake->expired, "no_room",
+                                   (json_int_t)intake->no_room, "damaged", (json_int_t)damaged, "missing",
+                                   (json_int_t)unpacking->missing);
         if (error)
             json_object_set_new(object, "error", output_json_error(error));
         return output_json(object, status);

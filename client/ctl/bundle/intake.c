@@ -27,7 +27,10 @@ static bool score(struct intake *intake, const struct query *query, struct error
 bool intake_flush(struct intake *intake, struct error *error)
 {
     Kcache__Empty empty = KCACHE__EMPTY__INIT;
-    struct query queries[INTAKE_WINDOW], *list[INTAKE_WINDOW] = {0};
+    AUTO_FREE struct query *queries = calloc(INTAKE_WINDOW, sizeof *queries);
+    if (!queries)
+        return error_no_memory(error);
+    struct query *list[INTAKE_WINDOW] = {0};
     size_t count = intake->count;
     for (size_t i = 0; i < count; i++) {
         list[i] = &queries[i];
