@@ -31,6 +31,7 @@ static void *fork_and_load(void *unused)
 /* The wait runs out if the fork is held back, as it should be. */
 static int linger(struct dl_phdr_info *object, size_t size, void *context)
 {
+    (void)object, (void)size, (void)context;
     struct timespec limit;
     clock_gettime(CLOCK_REALTIME, &limit);
     limit.tv_sec++;
@@ -40,13 +41,13 @@ static int linger(struct dl_phdr_info *object, size_t size, void *context)
     return 1;
 }
 
-int dl_iterate_phdr(visitor *visit, void *context)
+int dl_iterate_phdr(visitor *callback, void *data)
 {
     int (*next)(visitor *, void *) = dlsym(RTLD_NEXT, "dl_iterate_phdr");
     Dl_info caller;
     if (!is_started && dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libkcache-dropin"))
         next(linger, NULL);
-    return next(visit, context);
+    return next(callback, data);
 }
 
 __attribute__((destructor)) static void report(void)

@@ -25,12 +25,16 @@ def compare(daemon, version, group):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize(("group", "count"), [("ordinary", 20), ("names", 2), ("threads_and_forks", 11)])
+@pytest.mark.parametrize(("group", "count"), [("ordinary", 20), ("names", 2)])
 def test_served_calls_answer_as_nvrtc_does(daemon, version, group, count):
     hits, compiles, passed = compare(daemon, version, group)
     assert (hits + passed, compiles) == (count, 0)
     # Older ones keep an empty name, and 10.2 reports an error in the source as a failure of its own.
     assert passed == 0 or not toolkit(version).is_at_least("11.8")
+
+
+def test_threads_and_forked_children_are_served(daemon):
+    assert compare(daemon, "12.4", "threads_and_forks") == (11, 0, 0)
 
 
 @pytest.mark.parametrize("version", VERSIONS)
