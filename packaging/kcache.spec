@@ -25,7 +25,7 @@ Summary: C library for the shared cache of CUDA kernels
 Group: System/Libraries
 
 %description -n libkcache0
-The library that programs written for kcache's own C interface need at run time.
+The library that programs written for kcache's C interface need at run time.
 
 %package devel
 Summary: Header and build files for libkcache
