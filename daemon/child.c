@@ -91,7 +91,10 @@ static void spawn(uv_work_t *work)
     struct child *child = CONTAINER_OF(work, struct child, work);
     char *arguments[] = {program, (char *)child->argument, NULL};
     sigset_t all, none;
-    sigfillset(&all);
+    sigemptyset(&all);
+    for (int number = 1; number <= SIGSYS; number++)
+        if (number != SIGKILL && number != SIGSTOP) /* The child of an old glibc dies if it cannot reset one. */
+            sigaddset(&all, number);
     sigemptyset(&none);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);

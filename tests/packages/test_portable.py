@@ -74,10 +74,12 @@ def test_the_tarball_works_from_any_folder(machine):
 
 
 def old_root(machine):
-    """It holds glibc 2.17, the tests' folders and nothing else."""
+    """It holds glibc 2.17, a C++ library for it, the tests' folders and nothing else."""
     root = Path("root").resolve()
     (glibc,) = DOWNLOADS.glob("portable/compiler/*/sysroot/lib64")
     shutil.copytree(glibc, root / "lib64", symlinks=True, ignore=shutil.ignore_patterns("*.a", "gconv", "locale"))
+    for needed_by_nvrtc in ("libstdc++.so.6", "libgcc_s.so.1"):
+        shutil.copy(DOWNLOADS / "portable/compiler/lib" / needed_by_nvrtc, root / "lib64")
     assert "version 2.17" in process.run("chroot", root, "/lib64/libc.so.6").stdout
     for folder in ("/proc", "/dev", "/tmp", Path.cwd().parent):
         machine.run("mount", "--mkdir", "--bind", folder, f"{root}{folder}")
