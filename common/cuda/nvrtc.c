@@ -199,24 +199,22 @@ static bool compile_trial(const struct nvrtc *nvrtc, struct label arch, const ch
  * Old libraries list no architectures, and 11.2 lists some that it rejects. NVRTC stops at the first option that it
  * dislikes, so a bad one placed last tests the architecture without the cost of a compile.
  */
-static bool accepts_sm(const struct nvrtc *nvrtc, int sm)
+static bool accepts_sm(const struct nvrtc *nvrtc, int sm, struct error *error)
 {
     static const char bad_option[] = "--kcache-no-such-option";
     CLEANUP(product_free) struct product product = {0};
-    struct error ignored;
-    compile_trial(nvrtc, arch_label((struct arch){.sm = sm}, KCACHE_KIND_PTX), bad_option, &product, &ignored);
+    compile_trial(nvrtc, arch_label((struct arch){.sm = sm}, KCACHE_KIND_PTX), bad_option, &product, error);
     return strstr(buf_text(&product.log), bad_option) != NULL;
 }
 
 /* Before 12.0, some that are accepted have no builtins. None of those is a desktop or server GPU. */
-static bool compiles_sm(const struct nvrtc *nvrtc, int sm)
+static bool compiles_sm(const struct nvrtc *nvrtc, int sm, struct error *error)
 {
     if (nvrtc->version >= VERSION(12, 0) ||
         (!compat_is_tegra(sm) && compat_toolkits_for((struct arch){.sm = sm}).first))
         return true;
     CLEANUP(product_free) struct product product = {0};
-    struct error ignored;
-    return compile_trial(nvrtc, arch_label((struct arch){.sm = sm}, KCACHE_KIND_PTX), NULL, &product, &ignored) &&
+    return compile_trial(nvrtc, arch_label((struct arch){.sm = sm}, KCACHE_KIND_PTX), NULL, &product, error) &&
            product.result == NVRTC_SUCCESS;
 }
 
@@ -225,7 +223,8 @@ static int compare_ints(const void *a, const void *b)
     return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
 }
 
-static void learn_sms(const struct nvrtc *nvrtc, struct nvrtc_facts *facts)
+/* False if memory ran out, which says nothing of the architecture that was being tried. */
+static bool learn_sms(const struct nvrtc *nvrtc, struct nvrtc_facts *facts)
 {
     int listed[NVRTC_MAX_SMS], count = 0;
     if (!nvrtc->count_archs || !nvrtc->list_archs || nvrtc->count_archs(&count) != NVRTC_SUCCESS || count <= 0 ||
@@ -234,9 +233,11 @@ static void learn_sms(const struct nvrtc *nvrtc, struct nvrtc_facts *facts)
             listed[count] = compat_known_sm((size_t)count);
 
     qsort(listed, (size_t)count, sizeof *listed, compare_ints);
-    for (int i = 0; i < count; i++)
-        if (accepts_sm(nvrtc, listed[i]) && compiles_sm(nvrtc, listed[i]))
+    struct error trial = {0};
+    for (int i = 0; i < count && trial.code != KCACHE_ERROR_NO_MEMORY; i++)
+        if (accepts_sm(nvrtc, listed[i], &trial) && compiles_sm(nvrtc, listed[i], &trial))
             facts->sms[facts->sm_count++] = listed[i];
+    return trial.code != KCACHE_ERROR_NO_MEMORY;
 }
 
 static int read_ptx_version(const char *ptx)
@@ -271,7 +272,8 @@ bool nvrtc_describe(const struct nvrtc *nvrtc, struct nvrtc_facts *facts, struct
         return error_set(error, KCACHE_ERROR_INCOMPATIBLE, "The file libnvrtc-builtins.so.%s is missing beside it.",
                          version_label(nvrtc->version).text);
 
-    learn_sms(nvrtc, facts);
+    if (!learn_sms(nvrtc, facts))
+        return error_no_memory(error);
     if (facts->sm_count == 0)
         return error_set(error, KCACHE_ERROR_INCOMPATIBLE, "It accepts no GPU architecture.");
 

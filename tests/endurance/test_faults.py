@@ -21,6 +21,7 @@ pytestmark = pytest.mark.timeout(3600)
 SINGLE = {"memory": (MEMORY, 0), "io": (IO, 0)}
 DAEMON_FAULTS = SINGLE | ({"memory-outage": (MEMORY, 20), "io-outage": (IO, 20)} if LONG else {})
 LIBRARY_FAULTS = (SINGLE if LONG else {}) | {"memory-outage": (MEMORY, 10**9), "io-outage": (IO, 10**9)}
+FALLBACK_FAULTS = SINGLE | LIBRARY_FAULTS
 
 # The short form tries every seventh point, but for these.
 STRIDES = {"miss": 3, "joined": 31, "bring": 13, "commands": 29, "rescan": 29}
@@ -174,9 +175,9 @@ def test_a_fault_in_the_library_costs_at_most_that_answer(start_daemon, start_jo
     injector.sweep(attempt, length(STRIDES.get(scenario, 7), 1))
 
 
-@pytest.mark.parametrize("fault", LIBRARY_FAULTS)
+@pytest.mark.parametrize("fault", FALLBACK_FAULTS)
 def test_a_fault_in_the_fallback_costs_at_most_that_answer(start_job, compiler, fault):
-    injector, case = Injector(*LIBRARY_FAULTS[fault]), Case(compiler, WARNS, 1)
+    injector, case = Injector(*FALLBACK_FAULTS[fault]), Case(compiler, WARNS, 1)
 
     request = case.request(flags=0) | {"toolkit": compiler.version}
 
@@ -191,4 +192,4 @@ def test_a_fault_in_the_fallback_costs_at_most_that_answer(start_job, compiler, 
             case.check(job.call(request))
         return struck
 
-    injector.sweep(attempt, length(7, 1))
+    injector.sweep(attempt, length(3, 1))
