@@ -32,7 +32,7 @@ static bool reaches(const char *choice)
 
 /*
  * A login and a batch job may differ in their runtime folder or their /tmp, and still share the store. So the daemon
- * that has the store is also looked for there.
+ * is also looked for in the store's usual folder.
  */
 static bool find_daemon(struct buf *socket)
 {
@@ -47,8 +47,8 @@ static bool find_daemon(struct buf *socket)
     return found;
 }
 
-/* Returns the folder, locked. In /tmp anyone could have made it first. */
-static int lock_folder(const char *path, struct error *error)
+/* In /tmp anyone could have made it first. */
+static int open_own_folder(const char *path, struct error *error)
 {
     mkdir(path, 0700);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -58,14 +58,29 @@ static int lock_folder(const char *path, struct error *error)
     } else if (status.st_uid != geteuid() || others_may_write(&status)) {
         error_set(error, KCACHE_ERROR_UNAVAILABLE, "The folder %s is not yours alone.", path);
     } else {
-        /* The daemon has locks of its own, so going on without this one can only waste a start. */
-        uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
-        while (flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && monotonic_ms() < deadline_ms)
-            poll(NULL, 0, LOOK_EVERY_MS);
         return take_descriptor(&fd);
     }
     error_remedy(error, "Set XDG_RUNTIME_DIR to a folder of your own on a local disk.");
     return -1;
+}
+
+/* The daemon has locks of its own, so going on without this one can only waste a start. */
+static void try_to_lock(int folder)
+{
+    uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
+    while (flock(folder, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK && monotonic_ms() < deadline_ms)
+        poll(NULL, 0, LOOK_EVERY_MS);
+}
+
+/* The flag by which find_daemon() will see it, wherever the configuration puts the store and the other socket. */
+static const char *admin_socket_flag(struct buf *flag)
+{
+    AUTO_BUF path = {0};
+    struct error ignored;
+    own_store_folder(&path);
+    AUTO_CLOSE int folder = path.failed ? -1 : open_own_folder(path.data, &ignored);
+    buf_printf(flag, "--admin-socket=%s/" ADMIN_SOCKET_NAME, buf_text(&path));
+    return folder >= 0 && !flag->failed ? flag->data : NULL;
 }
 
 static void close_inherited(void)
@@ -90,7 +105,7 @@ static void name_own_environment(const char *program)
 }
 
 /* It serves all of the user's jobs, so it keeps nothing of the one rank that happens to start it. */
-static void become_daemon(const char *program, int log)
+static void become_daemon(const char *program, const char *flag, int log)
 {
     static const char *const variables[] = {"LD_PRELOAD", "CUDA_VISIBLE_DEVICES", "NOTIFY_SOCKET"};
     for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
@@ -108,17 +123,17 @@ static void become_daemon(const char *program, int log)
                  dup2(open("/dev/null", O_RDONLY), STDIN_FILENO) >= 0;
     close_inherited();
     if (ready)
-        execl(program, program, "--user", NULL);
+        execl(program, program, "--user", flag, NULL);
     fprintf(stderr, "Cannot run %s: %s.\n", program, strerror(errno));
     _exit(127);
 }
 
 /* Returns 0 once a daemon listens, else the exit status of this one, or 255. */
-static int launch_and_watch(const char *program, int log)
+static int launch_and_watch(const char *program, const char *flag, int log)
 {
     pid_t daemon = fork();
     if (daemon == 0)
-        become_daemon(program, log);
+        become_daemon(program, flag, log);
     AUTO_BUF socket = {0};
     int status;
     for (uint64_t deadline_ms = monotonic_ms() + PATIENCE_MS; daemon > 0 && monotonic_ms() < deadline_ms;) {
@@ -132,13 +147,13 @@ static int launch_and_watch(const char *program, int log)
 }
 
 /* Through a process in between, or the job would have a child that it knows nothing of, and might wait for or kill. */
-static int launch(const char *program, int log)
+static int launch(const char *program, const char *flag, int log)
 {
     struct sigaction inherited;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inherited);
     pid_t between = fork();
     if (between == 0)
-        _exit(launch_and_watch(program, log));
+        _exit(launch_and_watch(program, flag, log));
     int status;
     bool ended = between > 0 && TEMP_FAILURE_RETRY(waitpid(between, &status, 0)) == between && WIFEXITED(status);
     sigaction(SIGCHLD, &inherited, NULL);
@@ -164,13 +179,16 @@ static bool start(int folder, struct buf *socket, struct error *error)
         return error_errno(error, KCACHE_ERROR_IO, "Cannot tell where kcachectl is, from /proc/self/exe");
     snprintf(program, sizeof program, "%.*skcached", (int)(path_base(own) - own), own);
 
+    AUTO_BUF text = {0};
+    const char *flag = admin_socket_flag(&text);
     int status = DAEMON_CANNOT_START;
     for (int attempt = 0; attempt < ATTEMPTS && status == DAEMON_CANNOT_START; attempt++) {
         poll(NULL, 0, attempt * RETRY_AFTER_MS);
         AUTO_CLOSE int log = openat(folder, LOG_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
         if (log < 0)
             return error_errno(error, KCACHE_ERROR_UNAVAILABLE, "Cannot make the log of your own daemon");
-        status = launch(program, log);
+        /* On a full disk there can be no socket in that folder, so the last attempt does without. */
+        status = launch(program, attempt < ATTEMPTS - 1 ? flag : NULL, log);
     }
     return find_daemon(socket) || fail_with_log(folder, error);
 }
@@ -185,8 +203,9 @@ bool own_daemon_ensure(struct buf *socket, bool *started, struct error *error)
     own_runtime_folder(&path);
     if (path.failed)
         return error_no_memory(error);
-    AUTO_CLOSE int folder = lock_folder(path.data, error);
+    AUTO_CLOSE int folder = open_own_folder(path.data, error);
     if (folder < 0)
         return false;
+    try_to_lock(folder);
     return find_daemon(socket) || (*started = start(folder, socket, error));
 }

@@ -89,10 +89,12 @@ def test_one_that_was_killed_is_replaced(machine):
     assert ctl(machine, "start", "--json")["started"]
 
 
-def test_a_batch_job_finds_the_daemon_of_a_login(machine):
+@pytest.mark.parametrize("config", ["", "cache-dir = /tmp/store", "cache-dir = /tmp/store\nsocket = /tmp/jobs.sock"])
+def test_a_batch_job_finds_the_daemon_of_a_login(machine, config):
     machine.run("install", "-d", "-o", str(ALICE), "-m", "700", "/run/login")
-    login = ctl(machine, "start", "--json", env=home_with("") | {"XDG_RUNTIME_DIR": "/run/login"})
-    job = ctl(machine, "run", "--", "env", "-u", "LD_PRELOAD", built("bin/kcachectl"), "status", "--json")
+    login = ctl(machine, "start", "--json", env=home_with(config) | {"XDG_RUNTIME_DIR": "/run/login"})
+    command = ("env", "-u", "LD_PRELOAD", built("bin/kcachectl"), "status", "--json")
+    job = ctl(machine, "run", "--", *command, env=home_with(config))
     assert job["pid"] == login["pid"] and len(machine.daemons()) == 1
 
 
