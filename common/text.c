@@ -19,6 +19,14 @@ static const char *wide_encoding(const char *text, size_t size)
     return NULL;
 }
 
+bool text_check_line_ends(const char *name, const char *text, size_t size, struct error *error)
+{
+    if (size == 0 || memchr(text, '\n', size) || !memchr(text, '\r', size - 1))
+        return true;
+    error_set(error, KCACHE_ERROR_INVALID, "%s has lines that end in CR alone, which the compiler joins.", name);
+    return error_remedy(error, "Save it with LF or CRLF line ends.");
+}
+
 bool text_check(const char *name, const char *text, size_t size, struct error *error)
 {
     const char *encoding = wide_encoding(text, size);

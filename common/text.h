@@ -14,3 +14,6 @@ void program_skip_boms(struct program *program);
 
 /* Refuses text that NVRTC would silently cut short: UTF-16, UTF-32, or anything else with a NUL before its end. */
 bool text_check(const char *name, const char *text, size_t size, struct error *error);
+
+/* Refuses lines that end in CR alone: for NVRTC the first comment or directive would swallow the rest. */
+bool text_check_line_ends(const char *name, const char *text, size_t size, struct error *error);

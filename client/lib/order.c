@@ -143,8 +143,9 @@ bool order_to_compile(struct order *order, const kcache_request *given, struct e
         return error_no_memory(error);
 
     size_t size = request->source_size ? request->source_size : strlen(request->source);
-    if (!check_program(&program, size, error) ||
-        !text_check(is_empty(request->name) ? "The source" : request->name, request->source, size, error) ||
+    const char *name = is_empty(request->name) ? "The source" : request->name;
+    if (!check_program(&program, size, error) || !text_check(name, request->source, size, error) ||
+        !text_check_line_ends(name, request->source, strnlen(request->source, size), error) ||
         !make_compile(order, &program, strnlen(request->source, size), error))
         return false;
     order->compile.wish = &order->wish;

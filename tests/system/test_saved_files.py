@@ -34,5 +34,9 @@ def test_a_nul_does_not_cut_the_source_short_in_silence(daemon):
     assert "NUL" in daemon.ctl.compile_text(f"// the start\0{PLAIN}", status=2).advice
 
 
+def test_lines_that_end_in_cr_alone_do_not_give_an_empty_module_in_silence(daemon):
+    assert "CR alone" in daemon.ctl.compile_text(f"// the start\n{PLAIN}".replace("\n", "\r"), status=2).advice
+
+
 def test_a_log_that_is_not_utf_8_still_makes_json(daemon):
     assert "caf" in daemon.ctl.compile_text("#error café\n".encode("latin-1"), status=1)["log"]
