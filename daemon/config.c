@@ -10,6 +10,7 @@
 #define MOST_BYTES MIB
 #define MOST_KEY_BYTES 64
 #define BLANKS " \t"
+#define NO_BREAK_SPACE "\xC2\xA0"
 
 /* Debian's inih takes its options at run time. Elsewhere these are absent, and the limit on a line is INI_MAX_LINE. */
 // NOLINTBEGIN(readability-redundant-declaration)
@@ -127,10 +128,19 @@ static size_t raise_line_limit(void)
     return (size_t)(&ini_max_line ? ini_max_line : INI_MAX_LINE) - 3;
 }
 
+/* A line pasted from a web page may hold no-break spaces. Those in quotes or in a path may be meant. */
+static void use_plain_spaces(char *line)
+{
+    const char *end = line + strcspn(line, "\"'/");
+    for (char *space = line; (space = strstr(space, NO_BREAK_SPACE)) && space < end;)
+        memset(space, ' ', strlen(NO_BREAK_SPACE));
+}
+
 /* Given one line at a time, inih cannot take an indented key for the rest of the value above it. */
 static bool read_line(struct reader *reader, char *line)
 {
     size_t limit = raise_line_limit();
+    use_plain_spaces(line);
     line += strspn(line, BLANKS);
     if (!*line || is_comment(line))
         return true;
