@@ -14,6 +14,12 @@ static void spread(struct server *server)
         user->lane.limit = server->settings->user_buffer;
     for (size_t i = 0; i < registry_count(server->registry); i++)
         pool_drain(&registry_at(server->registry, i)->pool);
+    const struct guest *guest;
+    TAILQ_FOREACH (guest, &server->guests->all, link)
+        if (guest->toolkit)
+            pool_drain(&guest->toolkit->pool);
+    hot_trim(store_hot(server->store));
+    stock_trim(&server->stock);
     registry_suspect(server->registry);
     scheduler_wake(&server->scheduler);
     store_tidy(server->store);

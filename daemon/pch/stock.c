@@ -46,7 +46,7 @@ static uint64_t bytes_of(const struct stock *stock, uid_t owner)
 }
 
 /* The user who holds the most loses the one that has waited longest. */
-static void keep_to_budget(struct stock *stock)
+void stock_trim(struct stock *stock)
 {
     while (stock->bytes > *stock->budget || stock->count > MOST_PCHS) {
         struct pch *pch, *victim = TAILQ_FIRST(&stock->pchs);
@@ -70,7 +70,6 @@ static void on_tick(uv_timer_t *timer)
 {
     struct stock *stock = CONTAINER_OF(timer, struct stock, timer);
     drop_unused(stock, UNUSED_FOR_MS);
-    keep_to_budget(stock);
 }
 
 void stock_init(struct stock *stock, uv_loop_t *loop, const uint64_t *budget)
@@ -127,7 +126,7 @@ bool stock_add(struct stock *stock, const struct pch *made, int fd)
     TAILQ_INSERT_HEAD(&stock->pchs, pch, link);
     stock->bytes += pch->bytes;
     stock->count++;
-    keep_to_budget(stock);
+    stock_trim(stock);
     return true;
 }
 

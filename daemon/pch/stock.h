@@ -47,6 +47,9 @@ struct stock {
 void stock_init(struct stock *stock, uv_loop_t *loop, const uint64_t *budget);
 void stock_close(struct stock *stock);
 
+/* Drops what is over the budget. */
+void stock_trim(struct stock *stock);
+
 /* Fills `found` with those that this user may try, its own first. They last until the loop goes on. */
 size_t stock_find(struct stock *stock, const struct digest *preamble, uid_t uid, struct pch **found, size_t most);
 

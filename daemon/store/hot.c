@@ -52,6 +52,12 @@ static struct slot *find(struct hot *hot, enum slot_kind kind, const struct dige
     return slot;
 }
 
+static void make_room(struct hot *hot, size_t bytes)
+{
+    while (hot->bytes + bytes > *hot->budget)
+        drop(hot, TAILQ_FIRST(&hot->by_age));
+}
+
 /* Finds the slot, or makes room for an empty one. No one thing may take much of the budget. */
 static struct slot *reserve(struct hot *hot, enum slot_kind kind, const struct digest *digest, uid_t uid, size_t bytes)
 {
@@ -62,8 +68,7 @@ static struct slot *reserve(struct hot *hot, enum slot_kind kind, const struct d
         return slot;
 
     *slot = (struct slot){.key = {*digest, kind, uid}, .bytes = bytes};
-    while (hot->bytes + bytes > *hot->budget)
-        drop(hot, TAILQ_FIRST(&hot->by_age));
+    make_room(hot, bytes);
     if (!tsearch(slot, &hot->slots, compare_keys)) {
         free(slot);
         return NULL;
@@ -102,6 +107,11 @@ void hot_clear(struct hot *hot)
 {
     while (!TAILQ_EMPTY(&hot->by_age))
         drop(hot, TAILQ_FIRST(&hot->by_age));
+}
+
+void hot_trim(struct hot *hot)
+{
+    make_room(hot, 0);
 }
 
 struct entry *hot_entry(struct hot *hot, const struct digest *key)

@@ -23,6 +23,9 @@ struct hot {
 void hot_init(struct hot *hot, const uint64_t *budget);
 void hot_clear(struct hot *hot);
 
+/* For when the budget has shrunk. */
+void hot_trim(struct hot *hot);
+
 struct entry *hot_entry(struct hot *hot, const struct digest *key);
 void hot_put_entry(struct hot *hot, struct entry *entry);
 void hot_drop_entry(struct hot *hot, const struct digest *key);

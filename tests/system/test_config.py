@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from support import kernels, process
+from support import kernels, process, wire
+from support.bring import bring, exact_frame, identity, libraries_of
 from support.job import request
 from support.paths import built, write
 from support.toolkits import toolkit
+from support.twins import prime, settle
 
 GIB = 1 << 30
 
@@ -39,17 +41,22 @@ def reload(daemon, content):
     return daemon.status()
 
 
+def open_files(daemon):
+    return process.run("ls", "-l", f"/proc/{daemon.pid}/fd", status=None).stdout
+
+
 @pytest.mark.parametrize(
     "content",
     [
         "max-size = 3G\njobs = 7\n",
         "\ufeffmax-size = 3 GiB\r\njobs = 7\r\n",
+        "\xa0max-size\xa0=\xa03\xa0GiB\xa0\njobs =\xa0'7'",
         "max-size=3g\rjobs=7",
         "MAX_SIZE = '3 GB'\n\tJobs: \"7\"  # Quoted.\n",
         "[kcached]\n; Größe\n  --max-size = 3072M ; A comment.\n    jobs = 1\n  jobs = 7\t\n\n",
         f"# {'long ' * 30000}\nmax-size = 3G {' ' * 5000}\njobs = 7 # {'long ' * 1000}\n",
     ],
-    ids=["plain", "bom and crlf", "cr", "case and quotes", "indented and repeated", "long lines"],
+    ids=["plain", "bom and crlf", "no-break spaces", "cr", "case and quotes", "indented and repeated", "long lines"],
 )
 def test_a_file_as_people_save_it_works_like_a_clean_one(start_with, content):
     status = start_with(content).status()
@@ -78,6 +85,8 @@ def test_flags_win_and_replace_a_list(start_with):
         ("check-config = yes", "Unknown key"),
         ("max-size = lots", "not a size"),
         ("max-size = 1,5G", "not a size"),
+        ("max-size = 50", "at least 1K"),
+        ("user-size = 2.5", "at least 1K"),
         ("max-size =", "needs a value"),
         ("max-size", "needs a value"),
         ("max-size 1G", "key = value"),
@@ -144,6 +153,30 @@ def test_a_smaller_size_evicts_at_once(start_with):
     assert daemon.stats()["entries"] == 1
     reload(daemon, "max-size = 1K")
     process.wait_until(lambda: daemon.stats()["entries"] == 0, "the store has shrunk")
+
+
+def test_smaller_budgets_give_memory_back_at_once(start_with, start_job):
+    daemon = start_with("", "13.0")
+    include = write("include/lib.h", "#define VALUE 1").parent.resolve()
+    assert prime(daemon, start_job(daemon), "#include <lib.h>\n", options=[f"-I{include}"])
+    assert daemon.stats()["memory_bytes"] > 0
+    reload(daemon, "memory-cache = 0\npch-memory = 0")
+    assert daemon.stats()["memory_bytes"] == 0
+    process.wait_until(lambda: "kcache-pch" not in open_files(daemon), "the precompiled header is gone")
+
+
+def test_no_spare_worker_of_a_brought_toolkit_keeps_the_old_limits(start_with):
+    daemon = start_with("")
+    libraries = libraries_of(toolkit("11.8"))
+    with wire.connect(daemon) as connection:
+        bring(connection, libraries, b"one")
+        connection.send(exact_frame(kernels.PLAIN, identity(libraries)))
+        connection.finish()
+    settle(daemon)
+    spares = daemon.workers()
+    assert spares
+    reload(daemon, "timeout = 1h")
+    process.wait_until(lambda: not any(map(process.is_alive, spares)), "they are gone")
 
 
 def test_a_bad_reload_keeps_every_old_setting_and_says_so(start_with):
