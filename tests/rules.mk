@@ -25,7 +25,7 @@ $(BUILD)/tests/standins/libnvidia-ml.so.1: tests/standins/nvml.c
 $(STANDINS): tests/standins/host.c $(wildcard tests/standins/*.h)
 	$(call step,LINK)
 	$(Q)$(CC) -D_GNU_SOURCE -I. -std=gnu11 -fPIC -shared -fvisibility=hidden $(WARNINGS) -Wno-missing-prototypes \
-	    $(CFLAGS) -Wl,-soname,$(@F) -o $@ $(filter %.c,$^)
+	    -pthread $(CFLAGS) -Wl,-soname,$(@F) -o $@ $(filter %.c,$^)
 
 # Lets the tests speak the protocol themselves.
 $(BUILD)/tests/kcache.descriptor: proto/kcache.proto

@@ -15,7 +15,7 @@ struct toolkit *request_plan(struct server *server, const Kcache__Wish *message,
     if (!wish->target.gpu.sm) {
         const char *visible = message && message->has_visible_devices ? message->visible_devices : NULL;
         const struct gpu *gpu = gpus_choose_for(&host->gpus, visible, error);
-        if (!gpu && *host->path && *host->problem)
+        if (!gpu && *host->problem)
             error_append(error, " %s", host->problem);
         if (!gpu)
             return NULL;

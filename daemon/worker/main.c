@@ -213,6 +213,7 @@ static int probe_gpus(void)
 {
     static struct driver_report report;
     unsetenv("CUDA_VISIBLE_DEVICES");
+    threads_leave_unbounded();
     driver_probe(&report);
     return file_write(WORKER_CHANNEL_FD, &report, sizeof report) ? WORKER_EXIT_DONE : WORKER_EXIT_FAILED;
 }

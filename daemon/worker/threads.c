@@ -19,7 +19,13 @@ static struct {
     struct thread items[THREADS_MOST];
     size_t count;
     atomic_size_t taken;
+    __typeof__(pthread_create) *unbounded;
 } threads;
+
+void threads_leave_unbounded(void)
+{
+    threads.unbounded = dlsym(RTLD_NEXT, "pthread_create");
+}
 
 static void *stand_by(void *argument)
 {
@@ -50,7 +56,8 @@ bool threads_start(void)
 __attribute__((visibility("default"))) int pthread_create(pthread_t *handle, const pthread_attr_t *attributes,
                                                           void *(*routine)(void *), void *argument)
 {
-    (void)attributes;
+    if (threads.unbounded)
+        return threads.unbounded(handle, attributes, routine, argument);
     size_t index = atomic_fetch_add(&threads.taken, 1);
     if (index >= threads.count)
         _exit(WORKER_EXIT_OUT_OF_THREADS);

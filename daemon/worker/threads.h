@@ -13,3 +13,6 @@
 
 /* Without this call there are none. Fails with errno set. */
 bool threads_start(void);
+
+/* For the probe, which has no sandbox: the driver starts threads of its own in cuInit(). */
+void threads_leave_unbounded(void);

@@ -1,5 +1,6 @@
 /* A stand-in for libcuda.so.1. It has devices and contexts and judges images, but runs nothing. */
 #include <elf.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -75,6 +76,11 @@ static void apply_visible_devices(void)
     }
 }
 
+static void *do_nothing(void *argument)
+{
+    return argument;
+}
+
 EXPORT int cuInit(unsigned flags)
 {
     host_record_call("cuInit");
@@ -88,6 +94,9 @@ EXPORT int cuInit(unsigned flags)
     if (initialised_in)
         return is_ready() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 
+    pthread_t thread; /* The real driver needs threads too. */
+    if (pthread_create(&thread, NULL, do_nothing, NULL) != 0 || pthread_join(thread, NULL) != 0)
+        return CUDA_ERROR_INVALID_VALUE;
     apply_visible_devices();
     if (visible.count == 0)
         return CUDA_ERROR_NO_DEVICE;
