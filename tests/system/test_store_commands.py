@@ -66,6 +66,7 @@ def test_a_bad_choice_evicts_nothing(own):
     assert "No entry" in own.ctl("evict", key, unknown, status=1).stderr
     for words in (["xyz!"], ["ab"], [""], ["--older-than", "soon"], ["--toolkit", "new"], ["--user", "no one"]):
         assert own.ctl.json("evict", key, *words, status=2).error == "invalid"
+    assert "only once" in own.ctl("evict", "--older-than", "30d", "--older-than", "0", status=2).stderr
     assert own.stats()["entries"] == 1
 
 

@@ -16,6 +16,17 @@ bool walk_is_selective(const struct arguments *arguments)
            arguments_value(arguments, "toolkit") || arguments_value(arguments, "user");
 }
 
+/* The last would win, and choose entries that the others rule out. */
+static bool check_repeats(const struct arguments *arguments, struct error *error)
+{
+    static const char *const conditions[] = {"older-than", "toolkit", "user"};
+    AUTO_ARENA arena = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(conditions); i++)
+        if (arguments_values(arguments, conditions[i], &arena).count > 1)
+            return error_set(error, KCACHE_ERROR_INVALID, "--%s may be given only once.", conditions[i]);
+    return true;
+}
+
 static bool read_selection(const struct arguments *arguments, Kcache__Manage *order, struct error *error)
 {
     const char *age = arguments_value(arguments, "older-than"), *toolkit = arguments_value(arguments, "toolkit");
@@ -92,7 +103,7 @@ enum exit_status walk_run(struct walk *walk)
     const struct strings *keys = &walk->arguments->operands;
     AUTO_BUF socket = {0};
     struct error error;
-    if (!read_selection(walk->arguments, &walk->order, &error) ||
+    if (!check_repeats(walk->arguments, &error) || !read_selection(walk->arguments, &walk->order, &error) ||
         !admin_choose_socket(walk->arguments, &socket, &error))
         return output_failure(walk->arguments, &error);
     for (size_t i = 0; i < keys->count; i++) {
