@@ -49,6 +49,7 @@ const char *roots_add(struct roots *roots, enum root_kind kind, const char *real
     while (root->seen_length > 0 && root->seen[root->seen_length - 1] == '/')
         root->seen_length--;
     roots->counts[kind]++;
+    roots->longest_seen = MAX(roots->longest_seen, root->seen_length);
     if (!tsearch(root, &roots->by_real, compare_real) || !tsearch(root, &roots->by_seen, compare_seen))
         roots->arena->failed = true;
     return root->seen;
@@ -57,6 +58,7 @@ const char *roots_add(struct roots *roots, enum root_kind kind, const char *real
 /* The innermost root that holds the first `length` bytes of `path`. */
 static const struct root *find_root(const struct roots *roots, const char *path, size_t length)
 {
+    length = MIN(length, roots->longest_seen + 1);
     for (const char *slash; (slash = memrchr(path, '/', length)) && slash > path;) {
         length = (size_t)(slash - path);
         struct root **found = tfind(&(struct root){.seen = path, .seen_length = length}, &roots->by_seen, compare_seen);
@@ -88,7 +90,7 @@ struct place roots_locate(const struct roots *roots, const char *seen)
     const struct root *root = find_root(roots, seen, strlen(seen));
     const char *rest = root ? seen + root->seen_length + 1 : seen;
     bool rootless = !root && *seen == '/';
-    size_t climbed = levels_climbed(rest);
+    size_t climbed = strstr(rest, "..") ? levels_climbed(rest) : 0;
     return (struct place){.root = root,
                           .rest = rest,
                           .outside = rootless || climbed > 0,

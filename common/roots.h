@@ -38,6 +38,7 @@ struct roots {
     struct arena *arena;
     bool keep_real; /* Use no stand-ins. */
     size_t counts[ROOT_KINDS];
+    size_t longest_seen;
     void *by_seen;
     void *by_real;
 };

@@ -31,7 +31,7 @@ static void hash_groups(struct hasher *hasher)
 /* Sets `found` and the stamp of each header, and digests them all into the seal. */
 static bool take_stamps(const Kcache__Prove *prove, struct header *headers, struct digest *seal, struct error *error)
 {
-    struct survey survey = {0};
+    CLEANUP(survey_free) struct survey survey = {0};
     struct hasher hasher;
     hasher_init(&hasher);
     hash_groups(&hasher);

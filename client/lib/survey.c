@@ -1,6 +1,7 @@
 #include "client/lib/survey.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 
 /* What is known of the folder that is the first `length` bytes of `path`. */
@@ -21,42 +22,57 @@ static size_t folder_length(const char *path, size_t length)
     return slash ? (size_t)(slash - path) : 0;
 }
 
-/* Notes the outermost folder of an absent path that is absent too, and the one that holds that. */
-static void climb(struct survey *survey, const char *path, size_t length)
+static bool is_absent(const char *path)
 {
-    char folder[PATH_MAX];
     struct stat status;
-    size_t absent = 0;
-    if (length >= sizeof folder || survey->count + 2 > SURVEY_FOLDERS)
-        return;
-    memcpy(folder, path, length);
-    for (; length > 0 && !find(survey, path, length); length = folder_length(path, length)) {
-        folder[length] = '\0';
-        if (stat(folder, &status) == 0 || errno != ENOENT) {
-            survey->folders[survey->count++] = (struct known_folder){path, length, true};
-            break;
-        }
-        absent = length;
+    return stat(path, &status) != 0 && errno == ENOENT;
+}
+
+/* Notes the folder or, if it is absent, the outermost one around it that is too. NULL if there is no room. */
+static const struct known_folder *learn(struct survey *survey, const char *path, size_t length)
+{
+    if (length == 0 || survey->count == SURVEY_FOLDERS)
+        return NULL;
+    char name[PATH_MAX];
+    *(char *)mempcpy(name, path, length) = '\0';
+    struct known_folder folder = {path, length, true, -1};
+    if (survey->open_count < SURVEY_OPEN_FOLDERS) {
+        folder.fd = open(name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        folder.exists = folder.fd >= 0 || errno != ENOENT;
+        survey->open_count += folder.fd >= 0;
+    } else {
+        folder.exists = !is_absent(name);
     }
-    if (absent)
-        survey->folders[survey->count++] = (struct known_folder){path, absent, false};
+    while (!folder.exists && (length = folder_length(path, length)) > 0 && !find(survey, path, length)) {
+        name[length] = '\0';
+        if (!is_absent(name))
+            break;
+        folder.length = length;
+    }
+    survey->folders[survey->count] = folder;
+    return &survey->folders[survey->count++];
 }
 
 bool survey_stamp(struct survey *survey, const char *path, struct stamp *stamp)
 {
-    size_t length = folder_length(path, strlen(path));
-    const struct known_folder *folder = find(survey, path, length);
-    struct stat status;
+    const size_t whole = strlen(path), length = folder_length(path, whole);
+    const struct known_folder *folder =
+        whole < PATH_MAX ? find(survey, path, length) ?: learn(survey, path, length) : NULL;
     if (folder && !folder->exists) {
         errno = ENOENT;
-    } else if (stat(path, &status) == 0) {
-        errno = EISDIR;
-        if (S_ISREG(status.st_mode))
-            *stamp = stamp_of(&status);
-        return S_ISREG(status.st_mode);
-    } else if (errno == ENOENT && !folder) {
-        climb(survey, path, length);
-        errno = ENOENT;
+        return false;
     }
-    return false;
+    struct stat status;
+    if ((folder && folder->fd >= 0 ? fstatat(folder->fd, path + length + 1, &status, 0) : stat(path, &status)) != 0)
+        return false;
+    errno = EISDIR;
+    if (S_ISREG(status.st_mode))
+        *stamp = stamp_of(&status);
+    return S_ISREG(status.st_mode);
+}
+
+void survey_free(struct survey *survey)
+{
+    for (size_t i = 0; i < survey->count; i++)
+        close_descriptor(&survey->folders[i].fd);
 }

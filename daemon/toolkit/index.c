@@ -152,26 +152,53 @@ static struct node *find_file(struct walk *walk, const struct index_query *query
     return node && refresh(walk, node) && may_read(walk, node->mode) ? node : NULL;
 }
 
-static bool read_node(struct walk *walk, struct node *node, struct blob **content)
+/* It touches no node, and so needs no lock. */
+static bool read_file(struct walk *walk, const char *path, struct stamp *stamp, struct digest *digest,
+                      struct blob **content)
 {
     struct stat status;
-    AUTO_CLOSE int fd = file_open_regular(node->path, &status);
+    AUTO_CLOSE int fd = file_open_regular(path, &status);
     if (fd < 0)
-        return miss(walk, node->path);
+        return miss(walk, path);
     if (!may_read(walk, status.st_mode))
         return false;
 
-    node->stamp = stamp_of(&status);
-    node->known = false;
-    bool settled = stamp_is_settled(&node->stamp);
+    *stamp = stamp_of(&status);
     AUTO_BUF bytes = {0};
     if (!file_read(fd, LIMIT_HEADER_BYTES, &bytes) || (content && !(*content = blob_new(bytes.size))))
-        return miss(walk, node->path);
+        return miss(walk, path);
     if (content)
         memcpy((*content)->data, bytes.data, bytes.size);
-    node->digest = digest_of(bytes.data, bytes.size);
-    node->known = settled;
+    *digest = digest_of(bytes.data, bytes.size);
     return true;
+}
+
+static struct sighting sighting_of(const struct stamp *stamp, const struct digest *digest)
+{
+    return (struct sighting){SOURCE_TOOLKIT, stamp->device, stamp->inode, *digest, stamp_seconds(stamp)};
+}
+
+static void check_node(struct walk *walk, struct node *node, struct sighting *sighting)
+{
+    if (!node->known) {
+        const struct stamp before = node->stamp;
+        bool settled = stamp_is_settled(&before);
+        if (!read_file(walk, node->path, &node->stamp, &node->digest, NULL))
+            return;
+        node->known = settled && stamp_equal(&before, &node->stamp);
+    }
+    *sighting = sighting_of(&node->stamp, &node->digest);
+}
+
+/* Lets go of the lock meanwhile, so that many compiles read and digest at once. A node's path never changes. */
+static void fetch_node(struct walk *walk, const struct node *node, const struct index_query *query)
+{
+    struct stamp stamp;
+    struct digest digest;
+    pthread_mutex_unlock(&walk->index->lock);
+    if (read_file(walk, node->path, &stamp, &digest, query->content))
+        *query->sighting = sighting_of(&stamp, &digest);
+    pthread_mutex_lock(&walk->index->lock);
 }
 
 bool index_check(struct index *index, const struct index_query *queries, size_t count, uid_t asker, struct error *error)
@@ -181,14 +208,11 @@ bool index_check(struct index *index, const struct index_query *queries, size_t 
     index->pass++;
     for (size_t i = 0; i < count && !walk.failed; i++) {
         struct node *node = find_file(&walk, &queries[i]);
-        struct blob **content = queries[i].content;
         *queries[i].sighting = (struct sighting){0};
-        if (node && ((node->known && !content) || read_node(&walk, node, content)))
-            *queries[i].sighting = (struct sighting){.source = SOURCE_TOOLKIT,
-                                                     .device = node->stamp.device,
-                                                     .inode = node->stamp.inode,
-                                                     .digest = node->digest,
-                                                     .mtime = stamp_seconds(&node->stamp)};
+        if (node && queries[i].content)
+            fetch_node(&walk, node, &queries[i]);
+        else if (node)
+            check_node(&walk, node, queries[i].sighting);
     }
     pthread_mutex_unlock(&index->lock);
     return !walk.failed;

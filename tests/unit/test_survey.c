@@ -13,7 +13,7 @@ TEST(it_finds_just_what_stat_finds)
     assert_int_equal(symlink("a/ab", "link") | symlink("none", "dangling"), 0);
 
     AUTO_ARENA arena = {0};
-    struct survey survey = {0};
+    CLEANUP(survey_free) struct survey survey = {0};
     size_t found = 0;
     const size_t base = ARRAY_SIZE(names);
     for (size_t number = base * base * base * base; number > 0; number--) {
