@@ -58,7 +58,7 @@ def in_turns(ours: Callable[[], object], theirs: Callable[[], object], count: in
     ours(), theirs()
     time.sleep(1)
     for _ in range(count):
-        for function, times in zip((ours, theirs), samples):
+        for function, times in ((ours, samples[0]), (theirs, samples[1])):
             start = time.perf_counter()
             function()
             times.append(time.perf_counter() - start)
@@ -78,8 +78,9 @@ def hit_beside_cupy() -> tuple[float, float]:
     """From the source to a loaded module. CuPy's options are passed on, so kcache proves CuPy's own headers."""
     require_gpu()
     import cupy
-    import kcache
     from cupy.cuda import compiler, function
+
+    import kcache
 
     from_disk = compiler._compile_with_cache_cuda
     with mock.patch.object(compiler, "_compile_with_cache_cuda", wraps=from_disk) as spy:

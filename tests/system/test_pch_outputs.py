@@ -148,7 +148,9 @@ def test_debug_information_rules_one_out(twins, library):
 def test_another_spelling_of_a_precompiled_file_is_still_that_file(twins, library, tmp_path):
     fields = library("#include <other.h>\n#include <once.h>\n", emit=PTX)
     write("include/other.h", "")
-    write("include/once.h", "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n")
+    write(
+        "include/once.h", "#pragma once\n#ifdef VALUE\n#undef VALUE\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n"
+    )
     write("include/fresh.h", "#pragma once\nconstexpr int fresh = 10;\n")
     (tmp_path / "include/link.h").symlink_to("once.h")
     assert twins.prime(INCLUDE, **fields)
