@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support import process, tier
+from support import process, tier, wire
 from support.job import NO_FALLBACK, request
 from support.kernels import endless_kernel, fresh_kernel, stored_value
 from support.paths import write
@@ -138,15 +138,17 @@ def test_the_wait_for_another_host_is_bounded(contest):
 
 
 @pytest.mark.users
-def test_a_lease_makes_no_user_wait_for_a_compile_that_the_host_would_not(start_host, start_job, tmp_path):
+def test_a_lease_makes_no_user_wait_for_a_compile_that_the_host_would_not(start_host):
     host = start_host("--jobs", "2", "--remote-wait", "1h")
-    source = fresh_kernel("VALUE", "#include <value.h>")
-    outside = write(tmp_path / "outside/endless.h", endless_kernel())
-    host.job.send(request(source, **with_header("private", f'#include "{outside}"')))
-    tier.wait_for_count(host, "compiles")
-    assert start_job(host, user=process.BOB).compile(source, **with_header("own", "#define VALUE 5")).status == "ok"
-    assert host.stats()["remote_waits"] == 0 and host.status()["running"] == 1
-    host.job.kill()
+    question = wire.compile_frame('#include "value.h"')
+    with wire.connect(host) as private, wire.connect_as(process.BOB, host) as other:
+        private.send(question)
+        for content in ('#include "/outside/endless.h"', endless_kernel()):
+            private.expect("read_file")
+            private.send(wire.frame(content.encode(), id=1, file={"found": True, "inode": len(content)}))
+        other.send(question)
+        other.expect("read_file")
+        assert host.stats()["remote_waits"] == 0 and host.stats()["compiles"] == 2
 
 
 def test_a_waiter_goes_on_when_the_server_dies(server, contest):

@@ -10,7 +10,7 @@ import pytest
 
 from support import dropin, hosts, process, tier
 from support.job import request
-from support.kernels import CUB, PLAIN, cubin_sm, endless_kernel, fresh_kernel
+from support.kernels import PLAIN, cubin_sm, endless_kernel, fresh_kernel
 from support.paths import built, write
 from support.toolkits import toolkit
 
@@ -141,11 +141,14 @@ def test_sources_take_the_flags_of_compile_and_run_in_parallel(start_daemon):
     assert "daemon" in process.finish(warming, status=3).stderr
 
 
-def test_progress_shows_on_a_terminal(cold):
+def test_progress_shows_on_a_terminal(start_daemon):
+    daemon = start_daemon("12.4", flags=["--timeout", "500ms"])
     terminal, its_end = os.openpty()
-    write("kernel.cu", CUB)
-    cold.ctl("warm", "kernel.cu", "--arch", "sm_80,sm_90", stderr=its_end)
-    assert b"Warmed 1 of 2" in os.read(terminal, 4096)
+    daemon.ctl("warm", write("slow.cu", endless_kernel()), "--arch", "sm_80", stderr=its_end, status=1)
+    shown = b""
+    while b"compiled)" not in shown:
+        shown += os.read(terminal, 4096)
+    assert b"Warmed 0 of 1" in shown
     for descriptor in (terminal, its_end):
         os.close(descriptor)
 
