@@ -22,6 +22,7 @@
 #include "daemon/worker/link.h"
 #include "daemon/worker/pch.h"
 #include "daemon/worker/sandbox.h"
+#include "daemon/worker/threads.h"
 #include "daemon/worker/traps.h"
 
 #define MAIN_STACK_BYTES GIB
