@@ -32,6 +32,23 @@ static const char *skip_space(const char *text)
     return length ? text + length : NULL;
 }
 
+/* With a precompiled header NVRTC skips the comments around the includes, so its maker must see any odd one. */
+static bool is_plain(const char *start, const char *end)
+{
+    for (const char *next = start; next < end; next++) {
+        bool is_blank = *next == '\t' || *next == '\n' || skip_prefix(next, "\r\n");
+        if (!is_blank && (*next < ' ' || *next > '~' || *next == '\\'))
+            return false;
+    }
+    return !holds(start + 1, end, "/*") && !holds(start, end, "??");
+}
+
+static void append_line_ends(struct buf *preamble, const char *start, const char *end)
+{
+    for (const char *next = start; (next = memchr(next, '\n', (size_t)(end - next))); next++)
+        buf_puts(preamble, "\n");
+}
+
 /* NULL if no directive that is taken starts here. One with a comment or raw string might go on beyond its line. */
 static const char *skip_directive(const char *text, bool *is_include)
 {
@@ -50,17 +67,17 @@ bool preamble_extract(const char *source, struct buf *preamble)
 {
     const size_t start = preamble->size;
     size_t kept = start;
+    bool at_include = false; /* No other directive has come since one. */
     for (const char *next = source, *end; (size_t)(next - source) < MOST_BYTES; next = end) {
-        bool is_include;
-        if ((end = skip_space(next))) {
-            for (; next < end && (next = memchr(next, '\n', (size_t)(end - next))); next++)
-                buf_puts(preamble, "\n");
-        } else if ((end = skip_directive(next, &is_include))) {
-            buf_append(preamble, next, (size_t)(end - next));
-            kept = is_include ? preamble->size : kept;
-        } else {
-            break;
+        end = skip_space(next);
+        if (end && is_plain(next, end)) {
+            append_line_ends(preamble, next, end);
+            continue;
         }
+        if (!end && !(end = skip_directive(next, &at_include)))
+            break;
+        buf_append(preamble, next, (size_t)(end - next));
+        kept = at_include ? preamble->size : kept;
     }
     buf_truncate(preamble, kept);
     if (kept > start)

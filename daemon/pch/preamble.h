@@ -4,8 +4,8 @@
 #include "common/buf.h"
 
 /*
- * Appends the directives, each on the line where the source has it, without comments between them or indentation. It
- * takes #include, #define and #undef, and stops at whatever else, or at whatever it cannot be sure of. False if they
- * include nothing.
+ * Appends the directives, each on the line where the source has it, without indentation or the ordinary comments
+ * between them. It takes #include, #define and #undef, and stops at whatever else, or at whatever it cannot be sure of.
+ * False if they include nothing.
  */
 bool preamble_extract(const char *source, struct buf *preamble);

@@ -95,6 +95,14 @@ def test_a_header_with_a_warning_is_not_precompiled(twins, library):
     assert "never_used" in twins.compile(fresh_kernel(before=INCLUDE), **fields).log
 
 
+def test_a_warning_about_a_comment_beside_the_includes_is_not_lost(twins, library):
+    fields = library("#define VALUE 1\n")
+    assert twins.prime("/* Plain. */\n" + INCLUDE, **fields)
+    odd = "/* One /* two */\n"
+    for before in (odd + INCLUDE, f"{INCLUDE}{odd}#define LATE\n"):
+        assert "nested comment" in twins.compile(fresh_kernel(before=before), **fields).log
+
+
 def test_warnings_and_errors_after_the_headers_read_the_same(twins, library):
     header = """
         #pragma nv_diag_suppress 550
