@@ -132,7 +132,7 @@ void files_note_text(const char *text, size_t size)
     } macros[] = {{"__TIME__", MENTION_TIME},
                   {"__DATE__", MENTION_TIME},
                   {"__TIMESTAMP__", MENTION_TIME},
-                  {"__BASE_FILE__", MENTION_BASE_FILE}};
+                  {"__BASE_", MENTION_BASE_FILE}}; /* A macro may paste the rest on. */
     for (size_t i = 0; i < ARRAY_SIZE(macros); i++)
         if (memmem(text, size, macros[i].name, strlen(macros[i].name)))
             files.mentions |= macros[i].mention;

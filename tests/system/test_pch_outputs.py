@@ -127,6 +127,7 @@ def test_warnings_and_errors_after_the_headers_read_the_same(twins, library):
     ("header", "value"),
     [
         ("constexpr int size = sizeof __BASE_FILE__;", "size"),
+        ("#define BASE(a) __BASE_##a\nconstexpr int size = sizeof BASE(FILE__);", "size"),
         ("", "sizeof __BASE_FILE__"),
         ("#define BASE(a) __BASE_##a\ninline __device__ const char *base() { return BASE(FILE__); }", "base()[*out]"),
     ],
