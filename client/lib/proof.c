@@ -28,6 +28,15 @@ static void hash_groups(struct hasher *hasher)
     hasher_add(hasher, groups, (size_t)MAX(count, 0) * sizeof *groups);
 }
 
+/*
+ * A seal outlives a mount. A container image (SquashFS, EROFS) that was built again can show other content under the
+ * same device, inode and times. Those times were written by a tool, in whole seconds, and not by the kernel.
+ */
+static bool may_be_sealed(const struct header *header, const struct stamp *before)
+{
+    return header->stamp_suffices && stamp_equal(before, &header->stamp) && before->ctime_ns % 1000000000 != 0;
+}
+
 /* Sets `found` and the stamp of each header, and digests them all into the seal. */
 static bool take_stamps(const Kcache__Prove *prove, struct header *headers, struct digest *seal, struct error *error)
 {
@@ -95,7 +104,7 @@ bool proof_make(const Kcache__Prove *prove, Kcache__Proof *proof, struct arena *
         const struct header before = headers[i];
         if (before.found && !header_digest(prove->paths[i], &headers[i], error))
             return false;
-        may_seal &= !before.found || (headers[i].stamp_suffices && stamp_equal(&before.stamp, &headers[i].stamp));
+        may_seal &= !before.found || may_be_sealed(&headers[i], &before.stamp);
     }
     if (may_seal)
         proof->seal = wire_bytes(seal, sizeof *seal);

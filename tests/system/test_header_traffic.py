@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from support import wire
+from support import process, wire
 from support.kernels import fresh_kernel
-from support.paths import write
+from support.paths import built, write
 from support.process import ALICE, BOB
 
 HEADERS = {f"part{i}.h": f"#define PART{i} {i}\n".encode() for i in range(3)}
@@ -79,6 +79,21 @@ def test_new_processes_see_each_change_although_they_read_no_unchanged_file(star
     before = os.stat("include/part1.h")
     write("include/part1.h", "#define PART1 9\n")
     os.utime("include/part1.h", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert ask() == ("miss", 9)
+
+
+def test_a_header_in_a_rebuilt_image_is_read_again_although_its_stamp_is_the_same(start_daemon, start_job, options):
+    daemon, source = start_daemon("12.4"), fresh_kernel("PART1", "#include <part1.h>")
+    in_image = {
+        "LD_PRELOAD": built("tests/standins/libimage.so"),
+        "ASAN_OPTIONS": process.environment()["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
+    }
+
+    def ask():
+        return start_job(daemon, env=in_image).value(source, options=options)
+
+    assert [ask(), ask()] == [("miss", 1), ("hit", 1)]
+    write("include/part1.h", "#define PART1 9\n")
     assert ask() == ("miss", 9)
 
 
