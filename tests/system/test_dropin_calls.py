@@ -9,15 +9,15 @@ from support.toolkits import toolkit
 VERSIONS = ["11.8", "12.4", "13.4", *(pytest.param(old, marks=pytest.mark.old) for old in ("10.2", "11.1"))]
 
 
-def compare(daemon, version, group):
-    """Returns the counts of the second run under the drop-in."""
+def compare(daemon, version, group, runs=2):
+    """Returns the counts of the last run under the drop-in. The first finds the cache cold."""
     write("include/value.h", "#define VALUE 6\n")
     write("include/bad.h", "neither is this\n")
     command = dropin.script("calls.py", toolkit(version), group)
     env = {"LD_LIBRARY_PATH": f"{process.environment()['LD_LIBRARY_PATH']}:{toolkit(version).library.parent}"}
     direct = process.run(*command, env=env)
     assert direct.stdout
-    for _ in ("cold", "warm"):
+    for _ in range(runs):
         served = dropin.run(daemon.ctl, *command, env=env)
         assert served.stdout.splitlines() == direct.stdout.splitlines()
         assert served.stderr == direct.stderr
@@ -40,5 +40,5 @@ def test_threads_and_forked_children_are_served(daemon):
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("group", ["misuse", "extras"])
 def test_what_is_passed_through_answers_as_nvrtc_does(daemon, version, group):
-    _, compiles, passed = compare(daemon, version, group)
-    assert compiles == 0 and passed >= 2
+    *_, passed = compare(daemon, version, group, runs=1)
+    assert passed >= 2

@@ -47,7 +47,7 @@ def test_cupy_asking_for_a_tegra_cubin(daemon):
 
 
 def test_warning_and_repair_need_no_daemon(kcachectl):
-    cupy = Framework("cupy", "11.8", "-arch=sm_87", gpu=RTX4090, driver="12.2")
+    cupy = Framework("cupy", "12.4", "-arch=sm_87", gpu=RTX4090, driver="12.2")
     assert "Tegra" in cupy.warning(kcachectl)
     assert cubin_sm(cupy.fix(kcachectl)[1]) == 89
 
