@@ -34,6 +34,7 @@ def settle(daemon):
 
 def prime(daemon, job, preamble, **fields):
     """Shows the daemon a preamble twice, and tells whether it made a precompiled header of it."""
+    settle(daemon)  # An earlier compile may have one under way.
     before = daemon.stats()["pchs_made"]
     for _ in range(2):
         result = job.compile(fresh_kernel(before=preamble), **{"name": "first.cu"} | fields)
