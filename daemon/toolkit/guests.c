@@ -1,9 +1,9 @@
 #include "daemon/toolkit/guests.h"
 
-#include "common/tree.h"
 #include "daemon/log.h"
 #include "daemon/server.h"
 #include "daemon/toolkit/bring.h"
+#include "daemon/toolkit/room.h"
 
 #define TICK_MS 1000
 #define FORGOTTEN_SECONDS (30 * 24 * 3600)
@@ -84,7 +84,7 @@ size_t guests_list(const struct guests *guests, const struct user *user, struct 
     return count;
 }
 
-static void remove_unclaimed(struct guests *guests)
+void guests_remove_unclaimed(struct guests *guests)
 {
     for (struct guest *guest = TAILQ_FIRST(&guests->all), *next; guest; guest = next) {
         next = TAILQ_NEXT(guest, link);
@@ -96,90 +96,18 @@ static void remove_unclaimed(struct guests *guests)
     }
 }
 
-struct holding {
-    uid_t uid;
-    size_t count;
-    uint64_t bytes;
-    const struct guest *oldest;
-};
-
-/* Of two that were used in the same second, the earlier in the list is the older. `spared` may be NULL. */
-static struct holding holding_of(const struct guests *guests, uid_t uid, const struct digest *spared)
-{
-    struct holding holding = {.uid = uid};
-    time_t oldest_use = 0;
-    const struct guest *guest;
-    TAILQ_FOREACH (guest, &guests->all, link) {
-        time_t used = guest->is_new ? 0 : claims_last_use(&guests->claims, &uid, &guest->berth.digest);
-        if (!used || (spared && digest_equal(spared, &guest->berth.digest)))
-            continue;
-        holding.count++;
-        holding.bytes += guest->berth.size;
-        if (!holding.oldest || used < oldest_use) {
-            holding.oldest = guest;
-            oldest_use = used;
-        }
-    }
-    return holding;
-}
-
-static bool give_up_oldest(struct guests *guests, struct holding holding)
-{
-    if (!holding.oldest)
-        return false;
-    claims_drop(&guests->claims, &holding.uid, &holding.oldest->berth.digest);
-    remove_unclaimed(guests);
-    return true;
-}
-
-static void keep_within_count(struct guests *guests, uid_t uid, const struct digest *added)
-{
-    struct holding holding;
-    do
-        holding = holding_of(guests, uid, added);
-    while (holding.count >= guests->server->settings->user_toolkits && give_up_oldest(guests, holding));
-}
-
 void guests_claim(struct guests *guests, uid_t uid, const struct digest *stamps, const struct digest *digest)
 {
     claims_note(&guests->claims, uid, stamps, digest);
     if (guests_find(guests, digest))
-        keep_within_count(guests, uid, digest);
-}
-
-/* As in the store, the room comes from whoever would then hold the most. */
-static bool evict_one(struct guests *guests, uid_t adder, uint64_t size)
-{
-    struct holding heaviest = holding_of(guests, adder, NULL);
-    heaviest.bytes += size;
-    CLEANUP(free_tree) void *weighed = NULL;
-    const struct listed_claim *item;
-    TAILQ_FOREACH (item, &guests->claims.all, link) {
-        const void **first = tsearch(item, &weighed, compare_u32);
-        if (first && *first != item)
-            continue;
-        struct holding holding = holding_of(guests, item->claim.uid, NULL);
-        if (holding.bytes > heaviest.bytes)
-            heaviest = holding;
-    }
-    return give_up_oldest(guests, heaviest);
+        room_keep_count(guests, uid, digest);
 }
 
 struct guest *guests_admit(struct guests *guests, uid_t uid, const struct digest *stamps, const struct digest *digest,
                            uint64_t size, struct error *error)
 {
-    const struct settings *settings = guests->server->settings;
-    const uint64_t room = settings->max_size / 2;
-    bool fits = size <= MIN(room, settings->user_size);
-    if (fits)
-        keep_within_count(guests, uid, NULL);
-    while (fits && guests->bytes + size > room)
-        fits = evict_one(guests, uid, size);
-    if (!fits) {
-        error_set(error, KCACHE_ERROR_LIMIT, "The daemon has no room for a toolkit of %zu MiB.", (size_t)(size / MIB));
-        error_remedy(error, "Have its max-size raised: brought toolkits may take half of that.");
+    if (!room_make(guests, uid, size, error))
         return NULL;
-    }
     const struct berth berth = {*digest, MAX(guests->last_serial + 1, (uint64_t)realtime_us()), size};
     struct guest *guest = add_guest(guests, &berth, GUEST_ARRIVING);
     if (!guest) {
@@ -293,7 +221,7 @@ static void on_tick(uv_timer_t *timer)
         done = next->berth.serial;
         mind_toolkit(guests, next->toolkit);
     }
-    remove_unclaimed(guests);
+    guests_remove_unclaimed(guests);
     brings_resume(guests);
 }
 

@@ -69,3 +69,6 @@ void guests_claim(struct guests *guests, uid_t uid, const struct digest *stamps,
 /* Checks and probes a guest whose files are all there. One that fails the check is removed. */
 void guest_open(struct guests *guests, struct guest *guest);
 void guest_remove(struct guests *guests, struct guest *guest);
+
+/* Removes those that no one has claimed, or used for a month. */
+void guests_remove_unclaimed(struct guests *guests);
