@@ -176,10 +176,21 @@ static void open_file(struct database *database)
     }
 }
 
+/* As when root has once run a daemon on this folder. Where the folder is not writable either, nothing can be done. */
+static bool is_in_the_way(const struct database *database)
+{
+    struct stat status;
+    if (database->failure != SQLITE_CANTOPEN || stat(database->path, &status) != 0)
+        return false;
+    AUTO_FREE char *folder = strndup(database->path, (size_t)(path_base(database->path) - database->path));
+    return folder && access(folder, W_OK) == 0 &&
+           (!S_ISREG(status.st_mode) || (access(database->path, R_OK) != 0 && errno == EACCES));
+}
+
 static void try_to_open(struct database *database)
 {
     open_file(database);
-    if (is_damage(database->failure) && !database->read_only) {
+    if ((is_damage(database->failure) && !database->read_only) || is_in_the_way(database)) {
         move_aside(database);
         open_file(database);
     }

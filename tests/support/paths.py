@@ -42,7 +42,8 @@ def _public_build():
         if (BUILD / name).is_dir():
             shutil.copytree(BUILD / name, copy / name, symlinks=True, ignore=skipped)
     for path in copy.rglob("*"):
-        path.chmod(0o755)
+        if not path.is_symlink():
+            path.chmod(0o755)
     return copy
 
 

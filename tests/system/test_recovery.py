@@ -66,6 +66,17 @@ def test_a_database_that_will_not_open_is_moved_aside(start_daemon, start_job, d
     assert job.compile(source).origin == "hit"
 
 
+@pytest.mark.users
+@pytest.mark.parametrize("make", [lambda path: path.mkdir(), lambda path: write(path, "root's").chmod(0o600)])
+def test_so_is_a_folder_or_an_unreadable_file_in_its_place(start_daemon, make):
+    daemon = start_daemon(user=process.SERVICE)
+    daemon.stop()
+    (daemon.cache_dir / "store.db").unlink(missing_ok=True)
+    make(daemon.cache_dir / "store.db")
+    assert daemon.start().status()["store_problem"] is None
+    assert (daemon.cache_dir / "store.db.damaged").exists()
+
+
 def test_a_store_from_a_newer_release_is_left_untouched(start_daemon, start_job):
     daemon = start_daemon("12.4")
     daemon.stats()
