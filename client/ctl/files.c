@@ -72,3 +72,11 @@ bool output_write(const char *path, const void *data, size_t size, struct error 
     return output_file_open(&file, path, error) &&
            (file_write(file.fd, data, size) || output_file_fail(&file, error)) && output_file_commit(&file, error);
 }
+
+bool output_replace(const char *path, const void *data, size_t size, struct error *error)
+{
+    CLEANUP(output_file_free) struct output_file file = {.path = path, .fd = -1};
+    if (!open_temporary(&file, 0644) || !file_write(file.fd, data, size))
+        return output_file_fail(&file, error);
+    return output_file_commit(&file, error);
+}

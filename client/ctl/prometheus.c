@@ -183,7 +183,8 @@ enum exit_status prometheus_report(const struct arguments *arguments)
     if (text.failed)
         return output_failure(arguments, error_out_of_memory());
     const char *path = arguments_value(arguments, "output");
-    if (!output_write(path ? path : "-", text.data, text.size, &error))
+    bool is_stream = !path || streq(path, "-") || skip_prefix(path, "/dev/std") || streq(path, "/dev/null");
+    if (!(is_stream ? output_write : output_replace)(path ? path : "-", text.data, text.size, &error))
         return output_failure(arguments, &error);
     return up ? EXIT_YES : output_failure(arguments, &silence);
 }

@@ -62,3 +62,11 @@ def test_the_alerts_name_only_metrics_that_exist(daemon):
     served = {name.partition("{")[0] for name in parse(daemon.ctl("stats", "--prometheus").stdout)}
     used = set(re.findall(r"\bkcache_(\w+)", (ROOT / "packaging/alerts.yml").read_text()))
     assert used and used <= served
+
+
+def test_a_link_in_the_files_place_is_replaced_and_not_followed(daemon, tmp_path):
+    precious, path = tmp_path / "precious", tmp_path / "kcache.prom"
+    precious.write_text("kept")
+    path.symlink_to(precious)
+    daemon.ctl("stats", "--prometheus", "-o", path)
+    assert precious.read_text() == "kept" and "kcache_" in path.read_text()
