@@ -68,10 +68,13 @@ static double measure_hits(const char *name, double seconds)
     bench_require(samples, "Out of memory.");
     size_t count = 0;
     double stalled = 0;
-    for (double began = bench_now(), end = began + seconds * 1e6; began < end; usleep(PAUSE_US), began = bench_now()) {
+    const double end = bench_now() + seconds * 1e6;
+    while (bench_now() < end) {
+        double began = bench_now();
         bench_ask(&request, KCACHE_ORIGIN_HIT, NULL);
         double took = samples[count++] = bench_now() - began;
         stalled += took > 1000 ? took : 0;
+        usleep(PAUSE_US);
     }
     double median = bench_median(samples, count), percentile = samples[count * 99 / 100];
     printf("%-8s %6zu hits: median %.0f us, 99th percentile %.0f us, worst %.1f ms; %.1f%% of the time in hits over 1 "

@@ -24,8 +24,8 @@
 #define EXPORT __attribute__((visibility("default")))
 #define NEXT(name)                                                                                                     \
     ({                                                                                                                 \
-        static __typeof__(&name) next;                                                                                 \
-        next ? next : (next = (__typeof__(&name))dlsym(RTLD_NEXT, #name));                                             \
+        static __typeof__(&(name)) next;                                                                               \
+        next ? next : (next = (__typeof__(&(name)))dlsym(RTLD_NEXT, #name));                                           \
     })
 
 enum kind {
@@ -165,6 +165,7 @@ kcache_status kcache_compile_batch(const kcache_request *const *requests, size_t
 }
 
 /* A real NVRTC aborts when memory runs out, so a job must not find one that the host has installed. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 EXPORT int glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found)
 {
     bool is_hosts = skip_prefix(pattern, "/usr") || skip_prefix(pattern, "/opt");
