@@ -23,7 +23,8 @@ struct batch {
     size_t reply_count;
     redisReply *replies[MOST_COMMANDS];
 
-    uint64_t due_ms; /* By the link's clock. */
+    uint64_t sent_ms; /* Both by the link's clock. */
+    uint64_t due_ms;
     STAILQ_ENTRY(batch) link;
 };
 

@@ -117,6 +117,15 @@ static void take_reply(struct link *link, redisReply *reply)
     }
 }
 
+/* Bytes excuse time that has passed, and none that is to come: a server may freeze after a burst. */
+static void excuse_transfer(struct link *link, size_t size)
+{
+    const struct batch *oldest = STAILQ_FIRST(&link->batches);
+    uint64_t now_ms = clock_ms(link);
+    if (oldest && now_ms > oldest->sent_ms)
+        link->moved_bytes += MIN(size, (now_ms - oldest->sent_ms) * LINK_BYTES_PER_MS);
+}
+
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *bytes)
 {
     struct link *link = stream->data;
@@ -124,7 +133,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *bytes)
         fail(link, "closed the connection", size == UV_EOF ? "" : uv_strerror((int)size));
         return;
     }
-    link->moved_bytes += (size_t)size;
+    excuse_transfer(link, (size_t)size);
     link->reply_bytes += (size_t)size;
     redisReaderFeed(link->reader, bytes->base, (size_t)size);
     for (void *reply = NULL; link->stream && redisReaderGetReply(link->reader, &reply) == REDIS_OK && reply;)
@@ -199,7 +208,8 @@ struct link *link_open(uv_loop_t *loop, const struct address *address, void (*br
 
 void link_send(struct link *link, struct batch *batch, uint64_t allowance_ms)
 {
-    batch->due_ms = clock_ms(link) + allowance_ms;
+    batch->sent_ms = clock_ms(link);
+    batch->due_ms = batch->sent_ms + allowance_ms;
     STAILQ_INSERT_TAIL(&link->batches, batch, link);
     if (!*link->problem && (!link->timer_due_ms || batch->due_ms < link->timer_due_ms))
         set_timer(link, batch->due_ms);

@@ -1,6 +1,7 @@
 """Whatever happens to the server or to the host that holds a lease, every request succeeds."""
 
 import signal
+import time
 
 import pytest
 
@@ -83,6 +84,20 @@ def test_a_server_that_dribbles_is_given_up_on(start_host):
         host = start_host(*IMPATIENT, url=impostor.url)
         assert host.job.compile(fresh_kernel()).origin == "miss"
         assert "did not answer in time" in host.log
+
+
+def test_a_burst_of_data_buys_a_server_no_time_to_freeze_in(start_host):
+    value = b"$30000000\r\n" + bytes(30_000_000)
+
+    def answer(_):
+        yield value + b"\r\n" + value
+        time.sleep(5)  # Less than those bytes would take at the slowest rate that is excused.
+        yield b"\r\n"
+
+    with tier.Impostor(answer) as impostor:
+        host = start_host(*IMPATIENT, url=impostor.url)
+        assert host.job.compile(fresh_kernel()).origin == "miss"
+        assert "did not answer in time" in host.log and host.stats()["remote_rejected"] == 0
 
 
 @pytest.fixture
