@@ -107,7 +107,7 @@ def test_a_forged_manifest_is_never_shown_to_a_client(server, start_host, harm):
 
 def test_the_server_holds_no_readable_source_path_or_log(start_server, start_host):
     server = start_server("--appendonly", "yes", "--appendfsync", "always", "--aof-use-rdb-preamble", "no")
-    host = start_host(url=server.url)
+    host = start_host(url=server.url, keys=[server.key])
     write("secret_folder/secret_header.h", '#warning "secret_warning"')
     source = '#include <secret_header.h>\nextern "C" __global__ void secret_kernel(int *x) { *x = 1; }'
     fields = {"name": "secret_name.cu", "options": ["-Isecret_folder", "-DSECRET_MACRO", "-lineinfo"]}
