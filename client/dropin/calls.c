@@ -97,11 +97,14 @@ static intptr_t compile(const struct call *call, struct shadow *shadow)
     int result;
     if (obstacle && !shadow->is_counted)
         serve_note_passed(shadow->program.name, obstacle);
-    if (!obstacle && shadow->stage == STAGE_OPEN && serve_shadow(shadow, &result)) {
+    bool may_serve = !obstacle && shadow->stage == STAGE_OPEN;
+    if (may_serve && serve_shadow(shadow, &result)) {
         shadow->stage = STAGE_SERVED;
     } else {
         shadow->stage = STAGE_REAL;
         result = (int)call_forward(call);
+        if (may_serve && result != NVRTC_SUCCESS)
+            serve_record_failure(shadow);
     }
     shadow->is_counted = false;
     return review_compile(shadow, result);

@@ -2,6 +2,7 @@
 
 #include "client/dropin/notice.h"
 #include "client/dropin/objects.h"
+#include "client/lib/recording.h"
 #include "common/options.h"
 
 #define NVRTC_PCH_SINCE VERSION(12, 8)
@@ -123,4 +124,12 @@ bool serve_shadow(struct shadow *shadow, int *result)
         serve_note_passed(shadow->program.name, error.message);
     *result = product.result;
     return served;
+}
+
+void serve_record_failure(const struct shadow *shadow)
+{
+    struct exact_toolkit toolkit;
+    struct error ignored;
+    if (recording_is_on() && can_serve(shadow, &ignored) && compiler_toolkit(shadow->compiler, &toolkit, &ignored))
+        exact_record_failure(&toolkit, &shadow->program);
 }

@@ -6,6 +6,9 @@
 /* On success the shadow holds the answers and *result is an nvrtcResult. Otherwise it has counted a pass. */
 bool serve_shadow(struct shadow *shadow, int *result);
 
+/* For a shadow that was not served, and that the real library then rejected. `warm` expects the same of it. */
+void serve_record_failure(const struct shadow *shadow);
+
 /*
  * Asks the daemon for any program, with the compiler or else with the host's toolkit of that digest, and counts the
  * answer. The caller frees the product either way.

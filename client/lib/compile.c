@@ -17,6 +17,14 @@ static void prepare(struct order *order, order_maker *make, const kcache_request
     order->query.can_do_without = false;
 }
 
+static kcache_result *do_without(const struct order *order)
+{
+    kcache_result *result = fallback_serve(order, order->query.failure);
+    if (result->status == KCACHE_ERROR_COMPILE)
+        recording_add(order, NULL, true);
+    return result;
+}
+
 static kcache_result *conclude(struct order *order)
 {
     struct query *query = &order->query;
@@ -25,10 +33,10 @@ static kcache_result *conclude(struct order *order)
     if (!query->failure && query->payload &&
         !result_check(reply->result, &order->compile, query->reply.payload_size, &error))
         query_fail(query, &error);
-    recording_add(order, NULL);
+    recording_add(order, NULL, false);
 
     if (query->failure && query->can_do_without && fallback_may_help(query->failure))
-        return fallback_serve(order, query->failure);
+        return do_without(order);
     if (query->failure)
         return result_of_error(query->failure);
     return result_of_answer(reply->result, query->payload ? &order->compile : NULL, TAKE(query->reply.payload));

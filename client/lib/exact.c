@@ -34,7 +34,7 @@ static bool ask(const struct digest *toolkit, const char *library, const struct 
     if (!order_exactly(&order, program, toolkit, error))
         return false;
     const Kcache__DaemonMessage *answer = query_run(&order.query, error);
-    recording_add(&order, library);
+    recording_add(&order, library, false);
     if (!answer || !result_check(answer->result, &order.compile, order.query.reply.payload_size, error))
         return false;
     *reply = frame_move(&order.query.reply);
@@ -48,14 +48,20 @@ bool exact_compile_with(const struct digest *toolkit, const struct program *prog
 }
 
 /* A job can be recorded where no daemon runs. */
-static void record_unasked(const char *library, const struct program *program)
+static void record_unasked(const struct exact_toolkit *toolkit, const struct program *program, bool failed)
 {
     CLEANUP(order_free) struct order order = {0};
     struct error ignored;
-    if (!recording_is_on() || !order_exactly(&order, program, &(struct digest){0}, &ignored))
+    if (!recording_is_on() || !order_exactly(&order, program, &toolkit->digest, &ignored))
         return;
-    order.compile.exact_toolkit = wire_bytes(NULL, 0);
-    recording_add(&order, library);
+    if (!toolkit->identified)
+        order.compile.exact_toolkit = wire_bytes(NULL, 0);
+    recording_add(&order, toolkit->libraries.paths[LIBRARY_NVRTC], failed);
+}
+
+void exact_record_failure(const struct exact_toolkit *toolkit, const struct program *program)
+{
+    record_unasked(toolkit, program, true);
 }
 
 /* A daemon that is restarted during this very compile does not know the toolkit either. */
@@ -85,7 +91,7 @@ bool exact_compile(struct exact_toolkit *toolkit, const struct program *program,
         return ask_after_offer(toolkit, program, reply, error);
     else if (error->code != KCACHE_ERROR_UNAVAILABLE)
         toolkit->refused_until_ms = monotonic_ms() + REFUSAL_MEMORY_MS;
-    record_unasked(library, program);
+    record_unasked(toolkit, program, false);
     return false;
 }
 

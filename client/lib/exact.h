@@ -25,5 +25,8 @@ bool exact_compile_with(const struct digest *toolkit, const struct program *prog
 bool exact_compile(struct exact_toolkit *toolkit, const struct program *program, struct frame *reply,
                    struct error *error);
 
+/* For a program that exact_compile() could not serve, and that its own NVRTC then rejected. */
+void exact_record_failure(const struct exact_toolkit *toolkit, const struct program *program);
+
 /* Tells the daemon, if it can be reached, that a compile was left to the program's own NVRTC. `name` may be NULL. */
 void exact_note_passed(const char *name, const char *reason);

@@ -39,7 +39,7 @@ static void append(const struct buf *frame)
     flock(fd, LOCK_UN);
 }
 
-void recording_add(const struct order *order, const char *nvrtc)
+void recording_add(const struct order *order, const char *nvrtc, bool failed_here)
 {
     if (!order->query.payload || order->payload.failed || order->arena.failed || !recording_is_on())
         return;
@@ -59,7 +59,7 @@ void recording_add(const struct order *order, const char *nvrtc)
     recorded.payload_digest = wire_bytes(&digest, sizeof digest);
     recorded.working_folder = wire_text(getcwd(folder, sizeof folder));
     recorded.nvrtc = wire_text(nvrtc);
-    recorded.failed = result && result->nvrtc_result != NVRTC_SUCCESS;
+    recorded.failed = failed_here || (result && result->nvrtc_result != NVRTC_SUCCESS);
 
     AUTO_BUF frame = {0};
     struct error ignored;

@@ -8,7 +8,10 @@
 
 #define RECORD_VARIABLE "KCACHE_RECORD"
 
-/* For an order to compile that is done with, well or badly. `nvrtc` is the program's own library, or NULL. */
-void recording_add(const struct order *order, const char *nvrtc);
+/*
+ * For an order to compile that is done with, well or badly. `nvrtc` is the program's own library, or NULL. An order
+ * that no daemon answered is added again, with `failed_here`, if it then does not compile in this process.
+ */
+void recording_add(const struct order *order, const char *nvrtc, bool failed_here);
 
 bool recording_is_on(void);

@@ -26,10 +26,10 @@ def on_gpu(sm):
     return hosts.host(hosts.Gpu(sm, f"A GPU of {sm}"))
 
 
-def record_calls(ctl, *calls, path="job.kcache", **arguments):
+def record_calls(ctl, *calls, path="job.kcache", env=None, **arguments):
     """Records a program that uses libkcache."""
     lines = "".join(json.dumps(call) + "\n" for call in calls).encode()
-    ctl("run", "--record", path, "--", built("tests/job"), stdin=lines, env=dropin.environment(), **arguments)
+    ctl("run", "--record", path, "--", built("tests/job"), stdin=lines, env=dropin.environment(env), **arguments)
     return Path(path)
 
 
@@ -116,6 +116,15 @@ def test_only_a_failure_that_the_job_did_not_have_counts(daemon, cold):
     [failure] = outcome["failures"]
     assert (outcome["compiled"], failure["name"], failure["arch"]) == (2, "needs.cu", "sm_80")
     assert "value.h" in failure["error"]["message"]
+
+
+def test_a_job_that_is_recorded_without_a_daemon_may_have_failures_too(kcachectl, cold):
+    nvrtc = toolkit("12.4")
+    probing = dropin.script("frameworks.py", nvrtc, "keops", "--no-such-option", "-arch=sm_80")
+    dropin.run(kcachectl, *probing, env=on_gpu(80), flags=["--record", "job.kcache"])
+    record_calls(kcachectl, request("a probe that fails", toolkit="12.4"), env={"CUDA_HOME": nvrtc.root})
+    outcome = cold.ctl.json("warm", "job.kcache", status=None)
+    assert (outcome["requests"], outcome["failures"]) == (2, [])
 
 
 def test_what_follows_a_torn_record_is_still_warmed(daemon):

@@ -74,8 +74,11 @@ static void keep(struct chores *chores, const struct chore *model, struct buf *p
     AUTO_BUF packed = {0};
     struct digest identity = identify(model, &packed);
     arena->failed |= packed.failed;
-    if (tfind(&identity, &chores->by_identity, digest_compare))
+    struct chore **known = tfind(&identity, &chores->by_identity, digest_compare);
+    if (known) {
+        (*known)->may_fail |= model->may_fail;
         return;
+    }
     if (!payload->data && (payload->data = arena_alloc(arena, model->payload.size + 1)))
         memcpy(payload->data, model->payload.data, payload->size = model->payload.size);
 
