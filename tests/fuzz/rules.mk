@@ -8,6 +8,10 @@ FUZZ_SEEDS_image = tests/data/load-matrix/images
 FUZZ_SEEDS_fatbin = tests/data/load-matrix/images $(BUILD)/seeds
 FUZZ_SEEDS_scan = $(BUILD)/seeds
 
+# These run too few inputs a second for libFuzzer to lengthen them by itself.
+FUZZ_FLAGS_requests = -len_control=0 -max_len=400
+FUZZ_FLAGS_worker = $(FUZZ_FLAGS_requests)
+
 .PHONY: fuzz
 
 fuzz: ## Run each fuzz target (or FUZZ_TARGETS) for FUZZ_SECONDS, under ASan and UBSan
@@ -34,6 +38,7 @@ $(BUILD)/seeds: tests/fuzz/seeds.py tests/support/images.py
 run-fuzzer-%:
 	@mkdir -p $(BUILD)/corpus/$* $(BUILD)/failures
 	$(Q)$(BUILD)/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -max_len=32768 -timeout=20 -malloc_limit_mb=64 \
+	    $(FUZZ_FLAGS_$*) \
 	    -artifact_prefix=$(BUILD)/failures/$*- $(BUILD)/corpus/$* $(wildcard tests/fuzz/seeds/$*) $(FUZZ_SEEDS_$*) \
 	    >$(BUILD)/$*.log 2>&1 || { tail -n 60 $(BUILD)/$*.log; exit 1; }
 	@printf '  %-6s %s: %s\n' FUZZ $* "$$(tail -n 1 $(BUILD)/$*.log)"
