@@ -78,7 +78,7 @@ class Scene:
         return action
 
     def commands(self):
-        request = Case(self.compiler, ON_DISK, next(self.numbers)).request()
+        request = Case(self.compiler, ON_DISK, 3).request()  # Always the same, or `why` would grow with the sweep.
         key = self.job.call(request).key
         self.drain()
 
