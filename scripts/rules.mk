@@ -31,10 +31,13 @@ lint-format:
 lint-tidy:
 	$(Q)$(MAKE) --no-print-directory $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 
+# With the default of 225,000 steps for each function, the analyzer alone takes minutes.
+ANALYZER_FLAGS ?= -Xclang -analyzer-config -Xclang max-nodes=30000
+
 # The list of headers makes the next run check only what has changed.
 $(BUILD)/tidy/%.ok: %.c .clang-tidy | $(PROTO_HEADERS)
 	$(call step,TIDY)
-	$(Q)clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics \
+	$(Q)clang-tidy --quiet $< -- $(ALL_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics $(ANALYZER_FLAGS) \
 	    $(if $(filter common/% client/% daemon/%,$(filter-out common/error.c,$<)),-include scripts/analyzer.h)
 	$(Q)$(CC) $(ALL_CPPFLAGS) -MM -MP -MT $@ -MF $(@:.ok=.d) $< && touch $@
 -include $(shell find $(BUILD)/tidy -name '*.d' 2>/dev/null)

@@ -180,7 +180,7 @@ static void open_file(struct database *database)
 static bool is_in_the_way(const struct database *database)
 {
     struct stat status;
-    if (database->failure != SQLITE_CANTOPEN || stat(database->path, &status) != 0)
+    if (!database->failure || stat(database->path, &status) != 0)
         return false;
     AUTO_FREE char *folder = strndup(database->path, (size_t)(path_base(database->path) - database->path));
     return folder && access(folder, W_OK) == 0 &&

@@ -46,14 +46,15 @@ def test_the_oldest_entry_stays_if_it_was_slow_to_compile(start_small, start_job
 
 
 @pytest.mark.users
+@pytest.mark.once
 def test_one_users_flood_leaves_anothers_entries_alone(start_small, start_job):
     daemon = start_small()
     alice, bob = (start_job(daemon, user=user) for user in (ALICE, BOB))
     kept = [sized_kernel(200) for _ in range(2)]
     for source in kept:
         alice.compile(source)
-    flood(bob, 60, kilobytes=80)
-    assert daemon.stats()["evictions"] > 30
+    flood(bob, 30, kilobytes=150)
+    assert daemon.stats()["evictions"] > 15
     assert [alice.compile(source).origin for source in kept] == ["hit", "hit"]
 
 

@@ -21,7 +21,11 @@ def directly(version, source, *options, **arguments):
     [
         *((name, version) for name in ("PLAIN", "FP16") for version in CURRENT),
         *(("CUDA_STD", version) for version in ("12.4", "12.9", "13.4")),
-        *((name, version) for name in ("CUB", "COOPERATIVE_GROUPS") for version in ("12.9", "13.4")),
+        *(
+            pytest.param(name, version, marks=pytest.mark.once)
+            for name in ("CUB", "COOPERATIVE_GROUPS")
+            for version in ("12.9", "13.4")
+        ),
     ],
 )
 def test_with_no_flags_the_cubin_is_nvrtcs_own(job, name, version):

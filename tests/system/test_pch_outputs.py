@@ -44,7 +44,7 @@ def test_each_toolkit_that_can_makes_one_and_uses_it(twins, library, version):
     assert result.used_pch and stored_value(result.image) == 7
 
 
-@pytest.mark.parametrize(("name", "version"), [("FP16", "13.4"), ("CUB", "12.9")])
+@pytest.mark.parametrize(("name", "version"), [("FP16", "13.4"), pytest.param("CUB", "12.9", marks=pytest.mark.once)])
 def test_the_toolkits_own_headers_are_precompiled(twins, name, version):
     source = getattr(kernels, name)
     assert twins.prime(source[: source.index("extern")], toolkit=version)

@@ -117,7 +117,8 @@ def test_a_long_compile_has_heartbeats_holds_up_nothing_and_can_be_cancelled(sta
 
 def test_an_exact_request_gets_just_what_that_nvrtc_gives(client):
     client.send(frame(id=1, toolkits={}))
-    (digest,) = (entry.digest for entry in client.expect("toolkits").toolkits if entry.version == 12040)
+    listed = client.expect("toolkits").toolkits
+    (digest,) = (entry.digest for entry in listed if (entry.version, entry.origin) == (12040, "configured"))
     client.send(compile_frame(PLAIN, id=2, options=["-arch=sm_87"], exact_toolkit=digest))
     direct = direct_nvrtc(toolkit("12.4"), PLAIN, "-arch=sm_87")
     assert client.finish().ptx_size == len(direct.ptx)

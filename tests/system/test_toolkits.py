@@ -10,7 +10,8 @@ from support.toolkits import toolkit
 
 
 def listed(daemon):
-    return daemon.ctl.json("toolkits")["toolkits"]
+    """Other tests bring toolkits to the daemon that they share."""
+    return [found for found in daemon.ctl.json("toolkits")["toolkits"] if found["origin"] != "brought"]
 
 
 def test_each_toolkit_tells_its_own_targets_and_ptx_version(daemon):
