@@ -69,6 +69,6 @@ void reload_init(struct reload *reload, uv_loop_t *loop)
 void reload_close(struct reload *reload)
 {
     uv_close((uv_handle_t *)&reload->signal, NULL);
-    signal(SIGHUP,
-           SIG_IGN); /* libuv has restored the default, which would end the daemon before its store is closed. */
+    /* libuv has restored the default, which would end the daemon before its store is closed. */
+    signal(SIGHUP, SIG_IGN);
 }

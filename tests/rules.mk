@@ -1,4 +1,4 @@
-# The tests. docs/testing.md describes them. TESTS= narrows a run, as in TESTS='tests/system/test_plan.py -k driver'.
+# The tests. docs/testing.md describes them. TESTS= narrows a run, as in TESTS='tests/system/test_planning.py'.
 
 TEST_TOOLKITS := 11.8 12.4 12.8 12.9 13.0 13.4
 OLD_TOOLKITS := 10.2 11.0 11.1 11.2 11.6

@@ -1,3 +1,4 @@
+/* The drop-in replaces dlsym(). This is its own way past that. */
 #pragma once
 
 /* libc's dlsym(), for a handle from dlopen() or RTLD_DEFAULT. It never answers with a gate. */
