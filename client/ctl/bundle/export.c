@@ -51,11 +51,11 @@ static void packing_free(struct packing *packing)
 {
     unfinished = NULL;
 
-    /* Without this, libarchive would end a bundle that failed as if it were whole. */
-    if (packing->archive)
-        archive_write_fail(packing->archive);
-    archive_write_free(packing->archive);
+    /* The file goes first, or libarchive would end a bundle that failed as if it were whole. */
     output_file_free(&packing->file);
+    if (packing->archive)
+        archive_write_close(packing->archive);
+    archive_write_free(packing->archive);
     json_decref(packing->entries);
     buf_free(&packing->socket);
 }
