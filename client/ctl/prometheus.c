@@ -174,7 +174,9 @@ enum exit_status prometheus_report(const struct arguments *arguments)
 {
     struct error error, silence;
     if (arguments->json || !arguments_value(arguments, "prometheus")) {
-        error_set(&error, KCACHE_ERROR_INVALID, "--output needs --prometheus, and neither goes with --json.");
+        error_set(&error, KCACHE_ERROR_INVALID, "%s",
+                  arguments_value(arguments, "prometheus") ? "--prometheus does not go with --json."
+                                                           : "--output needs --prometheus.");
         return output_failure(arguments, &error);
     }
     AUTO_BUF text = {0};

@@ -8,6 +8,8 @@
 #include "common/buf.h"
 #include "common/file.h"
 
+#define PIP_LAYOUT "lib/python3*/{site,dist}-packages/nvidia/{cu[0-9]*,cuda_nvrtc}/lib"
+
 /* Where the libraries lie under the root of a toolkit, a conda or virtual environment, or a site-packages folder. */
 static const char *const library_folders[] = {
     ".",
@@ -17,14 +19,19 @@ static const char *const library_folders[] = {
     "lib/*-linux-gnu",
     "{cu[0-9]*,cuda_nvrtc}/lib",
     "nvidia/{cu[0-9]*,cuda_nvrtc}/lib",
-    "lib/python3*/{site,dist}-packages/nvidia/{cu[0-9]*,cuda_nvrtc}/lib",
+    PIP_LAYOUT,
 };
 
 static const char *const system_roots[] = {
-    "/usr/local/cuda",   "/usr/local/cuda-*",
-    "/opt/cuda*",        "/opt/{cuda,nvidia/cuda}/[0-9]*",
-    "/opt/nvidia/cuda*", "/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*",
-    "/usr/lib/cuda",     "/usr",
+    "/usr/local/cuda",
+    "/usr/local/cuda-*",
+    "/opt/cuda*",
+    "/opt/{cuda,nvidia/cuda}/[0-9]*",
+    "/opt/nvidia/cuda*",
+    "/opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*",
+    "/usr/lib/cuda",
+    "/usr/local",
+    "/usr",
 };
 
 struct search {
@@ -210,7 +217,7 @@ static void discover_environment(struct search *search)
     const char *home = secure_getenv("HOME");
     if (!is_empty(home))
         add_root(search, arena_printf(arena, "%s/.local", home));
-    add_root(search, "/usr/local");
+    add_folder(search, "/usr/local", PIP_LAYOUT);
 }
 
 static void discover_system(struct search *search)
