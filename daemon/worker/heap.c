@@ -56,4 +56,13 @@ __attribute__((visibility("default"))) void *realloc(void *memory, size_t size)
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-declaration-parameter-name)
 
+#else
+
+/* Nearly every allocation is NVRTC's own. Tracing each, and keeping each that is freed, slows a compile down. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "malloc_context_size=0:quarantine_size_mb=1";
+}
+
 #endif
