@@ -1,7 +1,7 @@
 #include "client/lib/result.h"
 
 struct result {
-    kcache_result public;
+    kcache_result view;
     struct blob *image;
     struct arena arena;
 };
@@ -18,35 +18,35 @@ static struct result *result_new(void)
 {
     struct result *result = malloc(sizeof *result);
     if (result)
-        *result = (struct result){.public = EMPTY_RESULT(KCACHE_OK, "")};
+        *result = (struct result){.view = EMPTY_RESULT(KCACHE_OK, "")};
     return result;
 }
 
 static kcache_result *publish(struct result *result)
 {
     if (result && !result->arena.failed)
-        return &result->public;
-    kcache_result_free(result ? &result->public : NULL);
+        return &result->view;
+    kcache_result_free(result ? &result->view : NULL);
     return (kcache_result *)&no_memory;
 }
 
-void result_fail(kcache_result *public, const struct error *error)
+void result_fail(kcache_result *view, const struct error *error)
 {
-    if (public == &no_memory)
+    if (view == &no_memory)
         return;
-    struct result *result = CONTAINER_OF(public, struct result, public);
-    public->status = error->code;
-    public->message = arena_strdup(&result->arena, error->message);
-    public->remedy = arena_strdup(&result->arena, error->remedy);
-    public->image = NULL;
-    public->image_size = 0;
+    struct result *result = CONTAINER_OF(view, struct result, view);
+    view->status = error->code;
+    view->message = arena_strdup(&result->arena, error->message);
+    view->remedy = arena_strdup(&result->arena, error->remedy);
+    view->image = NULL;
+    view->image_size = 0;
 }
 
 kcache_result *result_of_error(const struct error *error)
 {
     struct result *result = result_new();
     if (result)
-        result_fail(&result->public, error);
+        result_fail(&result->view, error);
     return publish(result);
 }
 
@@ -61,15 +61,15 @@ bool result_check(const Kcache__Result *answer, const Kcache__Compile *compile, 
 
 static void describe_plan(struct result *result, const Kcache__Plan *plan)
 {
-    kcache_result *public = &result->public;
+    kcache_result *view = &result->view;
     struct arena *arena = &result->arena;
     struct arch arch = {.sm = (int)plan->sm, .suffix = (char)plan->suffix};
     struct arch gpu = {.sm = (int)plan->gpu_sm, .suffix = arch.suffix};
-    public->kind = (kcache_kind)plan->kind;
-    public->arch = arena_strdup(arena, arch_label(arch, public->kind).text);
-    public->gpu = arena_strdup(arena, arch_label(gpu, KCACHE_KIND_CUBIN).text);
-    public->toolkit = arena_strdup(arena, version_label((int)plan->toolkit).text);
-    public->driver = arena_strdup(arena, version_label((int)plan->driver).text);
+    view->kind = (kcache_kind)plan->kind;
+    view->arch = arena_strdup(arena, arch_label(arch, view->kind).text);
+    view->gpu = arena_strdup(arena, arch_label(gpu, KCACHE_KIND_CUBIN).text);
+    view->toolkit = arena_strdup(arena, version_label((int)plan->toolkit).text);
+    view->driver = arena_strdup(arena, version_label((int)plan->driver).text);
 }
 
 static void describe_names(struct result *result, const Kcache__Result *answer, const Kcache__Compile *compile)
@@ -79,23 +79,23 @@ static void describe_names(struct result *result, const Kcache__Result *answer, 
     for (size_t i = 0; names && i < count; i++)
         names[i] = (kcache_name){arena_strdup(&result->arena, compile->name_expressions[i]),
                                  arena_strdup(&result->arena, answer->lowered_names[i])};
-    result->public.names = names;
-    result->public.name_count = count;
+    result->view.names = names;
+    result->view.name_count = count;
 }
 
 static bool describe_outcome(struct result *result, const Kcache__Result *answer, const Kcache__Compile *compile,
                              struct error *error)
 {
-    kcache_result *public = &result->public;
+    kcache_result *view = &result->view;
     struct digest key;
-    public->origin = (kcache_origin)answer->origin;
-    public->log = arena_strdup(&result->arena, answer->log);
-    public->compile_ms = answer->compile_ms;
+    view->origin = (kcache_origin)answer->origin;
+    view->log = arena_strdup(&result->arena, answer->log);
+    view->compile_ms = answer->compile_ms;
     if (bytes_of_wire(&key, sizeof key, answer->key))
-    public->key = arena_strdup(&result->arena, digest_hex(&key).text);
+        view->key = arena_strdup(&result->arena, digest_hex(&key).text);
 
     if (answer->nvrtc_result != NVRTC_SUCCESS) {
-        error_set(error, KCACHE_ERROR_COMPILE, "NVRTC %s rejected %s.", public->toolkit,
+        error_set(error, KCACHE_ERROR_COMPILE, "NVRTC %s rejected %s.", view->toolkit,
                   answer->nvrtc_result == NVRTC_ERROR_INVALID_OPTION ? "an option"
                   : is_empty(compile->name)                          ? "the source"
                                                                      : compile->name);
@@ -106,12 +106,12 @@ static bool describe_outcome(struct result *result, const Kcache__Result *answer
                                    "headers are not for kernels: use <cuda/std/cstdint> and the like.");
     }
     if (!result->image || result->image->size == 0) {
-        error_set(error, KCACHE_ERROR_INVALID, "With these options NVRTC makes no %s.", kind_name(public->kind));
+        error_set(error, KCACHE_ERROR_INVALID, "With these options NVRTC makes no %s.", kind_name(view->kind));
         return error_remedy(error, "Leave out the options that stop it early or choose another output.");
     }
     describe_names(result, answer, compile);
-    public->image = result->image->data;
-    public->image_size = result->image->size;
+    view->image = result->image->data;
+    view->image_size = result->image->size;
     return true;
 }
 
@@ -123,12 +123,12 @@ kcache_result *result_of_answer(const Kcache__Result *answer, const Kcache__Comp
         return publish(NULL);
     }
     result->image = image;
-    result->public.notes = arena_strdup(&result->arena, answer->notes);
+    result->view.notes = arena_strdup(&result->arena, answer->notes);
     if (answer->plan)
         describe_plan(result, answer->plan);
     struct error error;
     if (compile && !describe_outcome(result, answer, compile, &error))
-        result_fail(&result->public, &error);
+        result_fail(&result->view, &error);
     return publish(result);
 }
 
@@ -140,11 +140,11 @@ const char *kcache_lowered_name(const kcache_result *result, const char *express
     return NULL;
 }
 
-void kcache_result_free(kcache_result *public)
+void kcache_result_free(kcache_result *view)
 {
-    if (!public || public == &no_memory)
+    if (!view || view == &no_memory)
         return;
-    struct result *result = CONTAINER_OF(public, struct result, public);
+    struct result *result = CONTAINER_OF(view, struct result, view);
     blob_unref(result->image);
     arena_free(&result->arena);
     free(result);

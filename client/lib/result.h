@@ -13,7 +13,7 @@ kcache_result *result_of_error(const struct error *error);
 kcache_result *result_of_answer(const Kcache__Result *answer, const Kcache__Compile *compile, struct blob *image);
 
 /* Turns a result into a failure, and keeps what it says of the plan. */
-void result_fail(kcache_result *result, const struct error *error);
+void result_fail(kcache_result *view, const struct error *error);
 
 /* Whether the daemon's answer to a compile agrees with the request and with the bytes that came with it. */
 bool result_check(const Kcache__Result *answer, const Kcache__Compile *compile, size_t payload_size,
