@@ -81,6 +81,12 @@ const char *arena_printf(struct arena *arena, const char *format, ...)
     return text;
 }
 
+const char *path_folder(struct arena *arena, const char *path)
+{
+    const char *base = path_base(path);
+    return base == path ? "." : arena_strndup(arena, path, (size_t)(base - path - 1));
+}
+
 void arena_free(struct arena *arena)
 {
     for (struct arena_chunk *chunk = arena->chunks, *next; chunk; chunk = next) {

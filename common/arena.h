@@ -31,6 +31,9 @@ const char *arena_join(struct arena *arena, const char *head, const char *tail);
 const char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 void arena_free(struct arena *arena);
 
+/* What precedes the last slash, or "." if there is none. */
+const char *path_folder(struct arena *arena, const char *path);
+
 /* Keeps the pointer; it does not copy the text. */
 void strings_add(struct strings *strings, struct arena *arena, const char *text);
 bool strings_contain(const struct strings *strings, const char *text);

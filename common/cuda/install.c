@@ -76,12 +76,6 @@ static const char *resolve(struct installs *installs, const char *path)
     return NULL;
 }
 
-static const char *parent_of(struct arena *arena, const char *path)
-{
-    const char *base = path_base(path);
-    return base == path ? "." : arena_strndup(arena, path, (size_t)(base - path - 1));
-}
-
 static size_t common_prefix(const char *a, const char *b)
 {
     size_t length = 0;
@@ -95,7 +89,7 @@ static const char *find_builtins(struct installs *installs, const char *library)
 {
     const char *version = strstr(path_base(library), ".so");
     bool alternative = strstr(path_base(library), ".alt.") != NULL;
-    glob_t found = list_under(installs, parent_of(&installs->arena, library),
+    glob_t found = list_under(installs, path_folder(&installs->arena, library),
                               alternative ? "libnvrtc-builtins.alt.so*" : "libnvrtc-builtins{,-*}.so*");
     const char *best = NULL;
     size_t best_agreement = 0;
@@ -114,17 +108,17 @@ static const char *find_builtins(struct installs *installs, const char *library)
 
 static void find_include_dirs(struct arena *arena, struct install *install)
 {
-    const char *folder = parent_of(arena, install->library);
-    const char *root = parent_of(arena, folder);
+    const char *folder = path_folder(arena, install->library);
+    const char *root = path_folder(arena, folder);
     if (strstr(path_base(folder), "-linux-gnu"))
-        root = parent_of(arena, root);
+        root = path_folder(arena, root);
 
     if (streq(path_base(root), "cuda_nvrtc")) {
         /* Before CUDA 13, each wheel has a folder of its own. */
         static const char *const wheels[] = {"cuda_runtime", "cuda_cccl", "cuda_nvcc"};
         for (size_t i = 0; i < ARRAY_SIZE(wheels); i++)
             strings_add(&install->include_dirs, arena,
-                        arena_printf(arena, "%s/%s/include", parent_of(arena, root), wheels[i]));
+                        arena_printf(arena, "%s/%s/include", path_folder(arena, root), wheels[i]));
         return;
     }
     strings_add(&install->include_dirs, arena, arena_printf(arena, "%s/include", root));

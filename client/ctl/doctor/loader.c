@@ -26,12 +26,6 @@ const char *path_resolve(struct arena *arena, const char *path)
     return realpath(path, resolved) ? arena_strdup(arena, resolved) : path;
 }
 
-const char *path_folder(struct arena *arena, const char *path)
-{
-    const char *base = path_base(path);
-    return base == path ? "." : arena_strndup(arena, path, (size_t)(base - path - 1));
-}
-
 /* Its lines read "libcuda.so.1 (libc6,x86-64) => /usr/lib/libcuda.so.1". Those of 32-bit libraries lack the 64. */
 static void ask_ldconfig(struct loader *loader)
 {

@@ -23,4 +23,3 @@ struct strings search_path(struct arena *arena, const char *variable);
 
 /* With every link followed; the path itself if that fails. */
 const char *path_resolve(struct arena *arena, const char *path);
-const char *path_folder(struct arena *arena, const char *path);

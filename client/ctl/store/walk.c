@@ -139,7 +139,8 @@ json_t *hold_json(const Kcache__Hold *hold)
                      "hits", (json_int_t)hold->hits, "pinned", hold->pinned, "failed", hold->failed);
 }
 
-void hold_print(const struct walk *walk, const Kcache__Hold *hold, bool is_first)
+/* One line of the table, after its heading if it is the walk's first. */
+static void hold_print(const struct walk *walk, const Kcache__Hold *hold, bool is_first)
 {
     bool with_user = arguments_value(walk->arguments, "admin") != NULL;
     if (is_first)

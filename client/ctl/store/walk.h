@@ -37,10 +37,7 @@ enum exit_status walk_finish_json(struct walk *walk, json_t *more, enum exit_sta
 
 json_t *hold_json(const Kcache__Hold *hold);
 
-/* One line of the table, after its heading if it is the walk's first. */
-void hold_print(const struct walk *walk, const Kcache__Hold *hold, bool is_first);
-
-/* hold_json() or hold_print(), as the arguments ask. */
+/* As JSON or as a line of the table, whichever the arguments ask for. */
 void walk_report(struct walk *walk, const Kcache__Hold *hold, bool is_first);
 
 struct digest_hex key_label(ProtobufCBinaryData key);
