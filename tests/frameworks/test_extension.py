@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import random
-import re
 import shutil
 import subprocess
 
@@ -407,18 +406,53 @@ def test_cuda_sources_are_shared_unless_a_header_or_flag_of_the_devices_differs(
     assert maker.finish() == (0, 3, 0) and maker.summary["by_compiler"]["nvcc"]["hits"] > 0
 
 
-@pytest.mark.parametrize(
-    ("targets", "flags", "threads"), [("8.0", [], ["2"]), ("8.0", ["--threads", "1"], ["1"]), ("8.0;9.0", [], [])]
-)
-def test_nvcc_gets_a_second_thread_only_for_its_two_preprocessors(start, targets, flags, threads):
-    real, toolkit = nvcc.nvcc("13.0").parents[1], linked_toolkit()
+# Notes how many texts are saved before and after a compile.
+WATCHED_NVCC = """\
+#!/bin/sh
+count() {{ ls "${{KCACHE_USE_PREPROCESSED:-$0}}" | grep -c '[.]ii$' >>{log}; }}
+case " $* " in
+*" -c "*) count; trap count EXIT ;;
+*" -M "*) trap 'eval "$AFTER_NVCC_PREPROCESSOR"' EXIT ;;
+esac
+{nvcc} "$@"
+exit
+"""
+
+
+def watch_nvcc(start):
+    """Returns a job, and the log of its nvcc."""
+    toolkit = linked_toolkit()
     (toolkit / "bin/nvcc").unlink()
-    program(toolkit / "bin/nvcc", f'#!/bin/sh\necho "$@" >>{toolkit}/calls\nexec {real}/bin/nvcc "$@"\n')
-    job = start(env={"CUDA_HOME": toolkit})
-    build_cuda(job, flags=flags, TORCH_CUDA_ARCH_LIST=targets)
-    (call,) = [line for line in (toolkit / "calls").read_text().splitlines() if " -c " in line]
-    assert re.findall(r"--threads (\d+)", call) == threads
+    program(toolkit / "bin/nvcc", WATCHED_NVCC.format(nvcc=nvcc.nvcc("13.0"), log=toolkit / "log"))
+    return start(env={"CUDA_HOME": toolkit}), toolkit / "log"
+
+
+@pytest.mark.parametrize(
+    ("env", "flags", "saved"),
+    [
+        ({}, [], 2),
+        ({"TORCH_CUDA_ARCH_LIST": "8.0;9.0+PTX"}, ["--threads", "2", "-O3"], 3),
+        ({"MAX_JOBS": "1"}, [], 0),
+    ],
+    ids=["one target", "two targets", "a compile that waits"],
+)
+def test_nvcc_compiles_the_text_that_named_the_build(start, env, flags, saved):
+    job, log = watch_nvcc(start)
+    build_cuda(job, flags=flags, **{"MAX_JOBS": "2", **env})
+    assert log.read_text().split() == [str(saved), "0"]
     assert job.finish() == (0, 1, 0)
+
+
+@pytest.mark.parametrize("edited", ["second/device.h", "first/device.h", "home/extensions/ext/device.h"])
+def test_nvcc_preprocesses_again_after_a_header_has_changed(start, edited):
+    job, _ = watch_nvcc(start)
+    checkout = Checkout()
+    checkout.write("second/device.h", "")
+    edit = f"echo '#error edited' >{checkout.directory / edited}"
+    checkout.env = {"MAX_JOBS": "2", "AFTER_NVCC_PREPROCESSOR": edit}
+    sources = {"cpp_sources": SOURCE, "cuda_sources": CUDA_SOURCE, "extra_include_paths": ["first", "second", "system"]}
+    (reply,) = job.ask(checkout.request("load_inline", **sources))
+    assert "#error edited" in reply["error"]
 
 
 def test_what_nvcc_uses_after_the_preprocessor_is_an_input(start):

@@ -85,3 +85,18 @@ int child_run(const struct child_program *program, struct buf *printed, struct b
     const int status = child_wait(child);
     return status >= 0 && read_stream(printed_fd, printed) && read_stream(log_fd, log) ? status : -1;
 }
+
+bool child_try(const char *const *words, void (*meanwhile)(void), bool *is_silent)
+{
+    const struct child_program program = {
+        .path = words[0], .words = words, .environment = (const char **)environ, .meanwhile = meanwhile};
+    AUTO_BUF printed = {0};
+    AUTO_BUF log = {0};
+    if (child_run(&program, &printed, &log) != 0)
+        return false;
+    file_write(STDOUT_FILENO, printed.data, printed.size);
+    file_write(STDERR_FILENO, log.data, log.size);
+    if (is_silent)
+        *is_silent = !printed.size && !log.size;
+    return true;
+}

@@ -28,3 +28,9 @@ struct child_program {
 
 /* Runs it to its end, and appends what it printed on each stream. Returns as child_wait() does. */
 int child_run(const struct child_program *program, struct buf *printed, struct buf *log);
+
+/*
+ * Runs a command, whose words end with NULL, in this environment. If it succeeds, this process prints what it printed.
+ * `is_silent` may be NULL.
+ */
+bool child_try(const char *const *words, void (*meanwhile)(void), bool *is_silent);

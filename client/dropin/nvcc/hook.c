@@ -2,6 +2,7 @@
  * nvcc runs as ever, and starts its stages as programs. The drop-in is loaded into each, and takes it over before its
  * main() begins. Any other program pays for a few comparisons of its name.
  */
+#include "client/dropin/nvcc/preprocessed.h"
 #include "client/dropin/nvcc/preprocessor.h"
 #include "client/dropin/nvcc/take_over.h"
 #include "client/lib/disabled.h"
@@ -25,9 +26,12 @@ __attribute__((constructor)) static void hook_nvcc(int count, char **arguments)
         return;
     const int saved_errno = errno;
     const struct strings words = {.items = (const char **)arguments, .count = (size_t)count, .capacity = (size_t)count};
-    if (is_preprocessor)
+    if (is_preprocessor) {
+        preprocessed_save(&words);
+        preprocessed_use(&words);
         preprocessor_fix_file_macro(&words);
-    else
+    } else {
         stage_take_over(&words);
+    }
     errno = saved_errno;
 }

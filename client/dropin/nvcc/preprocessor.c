@@ -3,7 +3,6 @@
 #include "client/dropin/nvcc/child.h"
 #include "client/dropin/nvcc/take_over.h"
 #include "common/compiler/nvcc/command.h"
-#include "common/util/file.h"
 
 #define MAP_OPTION "-fmacro-prefix-map="
 #define MAP_OPTION_SINCE_GCC 8
@@ -92,22 +91,6 @@ static void sort_maps(struct strings *maps)
     }
 }
 
-/* If it fails, it has printed nothing. */
-static bool try_command(const struct strings *command)
-{
-    const struct child_program program = {.path = command->items[0],
-                                          .words = command->items,
-                                          .environment = (const char **)environ,
-                                          .meanwhile = stage_upload_ahead};
-    AUTO_BUF printed = {0};
-    AUTO_BUF log = {0};
-    if (child_run(&program, &printed, &log) != 0)
-        return false;
-    file_write(STDOUT_FILENO, printed.data, printed.size);
-    file_write(STDERR_FILENO, log.data, log.size);
-    return true;
-}
-
 void preprocessor_fix_file_macro(const struct strings *words)
 {
     AUTO_ARENA arena = {0};
@@ -126,6 +109,6 @@ void preprocessor_fix_file_macro(const struct strings *words)
     for (size_t i = 0; i < words->count + maps.count; i++)
         strings_add(&command, &arena, i < words->count ? words->items[i] : maps.items[i - words->count]);
     strings_add(&command, &arena, NULL);
-    if (maps.count && !arena.failed && try_command(&command))
+    if (maps.count && !arena.failed && child_try(command.items, stage_upload_ahead, NULL))
         _exit(EXIT_SUCCESS);
 }

@@ -90,27 +90,19 @@ class CompileCommand:
         name: str = given[-1] if given else environment.get("NVCC_CCBIN", "gcc")
         return os.path.join(name, "gcc") if os.path.isdir(name) else name
 
-    def to_compile(self, names: FixedNames, passes: int) -> list[str]:
-        """nvcc is told to run two `passes` of the preprocessor at once, to win back some of to_preprocess()'s time.
-
-        With more of them it would also run several compilers at once, and take more memory than the user planned for.
-        """
+    def to_compile(self, names: FixedNames) -> list[str]:
         outputs = ["-MF", self.depfile, "-c", self.source, "-o", self.output]
-        threads = self._threads(2) if passes == 2 else []
-        return [*self._start(names), *threads, *self.dependency_options, *outputs]
+        return [*self._start(names), *self.dependency_options, *outputs]
 
     def to_preprocess(self, names: FixedNames, directory: str, depfile: str) -> list[str]:
         """Leaves a .ii file in `directory` for each pass of the preprocessor: nvcc has one for each target."""
         if self.is_nvcc:
             mode = ["-MM" if "-MMD" in self.dependency_options else "-M", "--keep", "--keep-dir", directory]
+            if not any(re.match(r"--threads|-t($|[=\d])", word) for word in self.all_options):
+                mode += ["--threads", "0"]
         else:
             mode = [*self.dependency_options, "-E", "-fpch-preprocess", "-o", os.path.join(directory, "source.ii")]
-        return [*self._start(names), *self._threads(0), *mode, "-MF", depfile, "-MT", self.output, self.source]
-
-    def _threads(self, count: int) -> list[str]:
-        """nvcc's option, unless the user gives it. 0 is one for each core."""
-        is_given = any(re.match(r"--threads|-t($|[=\d])", word) for word in self.all_options)
-        return ["--threads", str(count)] if self.is_nvcc and not is_given else []
+        return [*self._start(names), *mode, "-MF", depfile, "-MT", self.output, self.source]
 
     def _start(self, names: FixedNames) -> list[str]:
         """The user's own maps come later, and so win."""

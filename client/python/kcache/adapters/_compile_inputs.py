@@ -35,6 +35,10 @@ _MARKED_BY_CLANG = b"<command line>"
 _PRECOMPILED = "The build may use the precompiled header {}, which kcache cannot check."
 _COMPILER_CACHES = ("ccache", "sccache")
 
+# See client/dropin/nvcc/preprocessed.h.
+_SAVE_VARIABLE = "KCACHE_SAVE_PREPROCESSED"
+_USE_VARIABLE = "KCACHE_USE_PREPROCESSED"
+
 # These change a compile after the preprocessor. nvcc.profile adds those of the second line to nvcc's stages, which
 # read the rest themselves: see tool_variables in client/dropin/nvcc/stage.c.
 _VARIABLES = (
@@ -153,9 +157,12 @@ def _identify_nvcc(shell: Shell, name: str, host: str, prefixes: Sequence[str]) 
 
 
 class CompileInputs:
-    """Runs the preprocessor, which also writes the dependency file that the compile would, as `depfile`."""
+    """Runs the preprocessor, which also writes the dependency file that the compile would, as `depfile`.
 
-    def __init__(self, command: CompileCommand, shell: Shell, depfile: str) -> None:
+    With `saves_text`, nvcc's preprocessed text stays beside that file, so that the compile need not make it again.
+    """
+
+    def __init__(self, command: CompileCommand, shell: Shell, depfile: str, *, saves_text: bool = False) -> None:
         self.command = command
         self.depfile = depfile
         toolkit = [os.path.dirname(os.path.dirname(command.compiler))] if command.is_nvcc else []
@@ -163,12 +170,15 @@ class CompileInputs:
         directories = [] if keeps_paths else [*command.directories(), shell.directory, *toolkit]
         self.names = FixedNames(directories, kept=command.mapped_prefixes())
         self._shell = shell
+        self._text_directory = os.path.dirname(depfile) if saves_text and command.is_nvcc else ""
         self._start = time.time_ns()
         self._versions: dict[str, object] = {}
         self._files: dict[str, str] = {}  # The digests, by fixed name.
         self._add_file(command.source, is_system=False)
         with tempfile.TemporaryDirectory(dir=os.path.dirname(depfile)) as directory:
-            shell.output(command.to_preprocess(self.names, directory, depfile))
+            shell.output(
+                command.to_preprocess(self.names, directory, depfile), **{_SAVE_VARIABLE: self._text_directory}
+            )
             self._passes = [self._read_pass(path.read_bytes()) for path in sorted(Path(directory).glob("*.ii"))]
         if len(self._passes) < (2 if command.is_nvcc else 1):
             raise NotServed(f"{command.compiler} does not keep its preprocessed text where kcache expects it.")
@@ -214,8 +224,11 @@ class CompileInputs:
             self._files[self.names.of_file(name)] = file_digest(path)
 
     def to_compile(self) -> str:
-        """The line for the shell that makes the object of these inputs."""
-        return shlex.join(self.command.to_compile(self.names, len(self._passes)))
+        """The line for the shell that makes the object, from the saved text if no input has been written since."""
+        line = shlex.join(self.command.to_compile(self.names))
+        if self._text_directory and not self._were_written(self._shell.directory) and self._has_same_versions():
+            return f"{_USE_VARIABLE}={shlex.quote(self._text_directory)} {line}"
+        return line
 
     def describe(self) -> dict[str, str]:
         """All inputs but the compilers."""
@@ -237,10 +250,17 @@ class CompileInputs:
 
         It is run again only if a file was written after it had started, or a directory may have gained a header.
         """
-        if any(_changed_since(path, self._start) for path in [*self._versions, *self._header_directories()]):
+        if self._were_written():
             again = CompileInputs(self.command, self._shell, f"{self.depfile}.again")
             if again.describe() != self.describe():
                 return False
+        return self._has_same_versions()
+
+    def _were_written(self, *more: str) -> bool:
+        """Whether the files, their directories or one of `more` were written after the preprocessor had started."""
+        return any(_changed_since(path, self._start) for path in [*self._versions, *self._header_directories(), *more])
+
+    def _has_same_versions(self) -> bool:
         with contextlib.suppress(FileNotFoundError):
             return all(file_version(path) == known for path, known in self._versions.items())
         return False

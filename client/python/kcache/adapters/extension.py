@@ -109,10 +109,12 @@ class _Build:
         for command in commands:
             locate_compiler(shell, command.compiler)
 
+        # The text of a compile that waits for its turn would take up room, and could be out of date when it is used.
+        saves_text = len(commands) <= parallelism
         start = time.monotonic()
         with concurrent.futures.ThreadPoolExecutor(parallelism) as pool:
             pending = [
-                pool.submit(CompileInputs, command, shell, str(scratch / f"{number}.d"))
+                pool.submit(CompileInputs, command, shell, str(scratch / f"{number}.d"), saves_text=saves_text)
                 for number, command in enumerate(commands)
             ]
             try:
@@ -150,7 +152,8 @@ class _Build:
                     ["cp", "--", str(copy), f"{command.output}.tmp"],
                     ["mv", "-f", "--", f"{command.output}.tmp", command.output],
                 ]
-                self._replace(command.text, f"{' && '.join(map(shlex.join, steps))} || {inputs.to_compile()}")
+                compile_it = shlex.join(command.to_compile(inputs.names))
+                self._replace(command.text, f"{' && '.join(map(shlex.join, steps))} || {compile_it}")
 
     def prepare_to_compile(self) -> None:
         """Each script keeps a copy of what it made, since ninja removes the dependency file."""
