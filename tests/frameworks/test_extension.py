@@ -455,6 +455,18 @@ def test_nvcc_preprocesses_again_after_a_header_has_changed(start, edited):
     assert "#error edited" in reply["error"]
 
 
+def test_a_header_that_is_edited_while_its_compile_waits_for_ninja_is_read_again(start):
+    """Under a quota of processor time, ninja runs fewer compiles at once than there are cores."""
+    job, checkout = start(env={"CUDA_HOME": nvcc.nvcc("13.0").parents[1]}), Checkout()
+    header = checkout.write("second/device.h", "")
+    edit = f"""[ "$*" = "-v -j 2" ] && echo '#error edited' >{header}"""
+    tools = program(new_dir() / "ninja", f'#!/bin/sh\n{edit}\nexec {shutil.which("ninja")} "$@"\n').parent
+    checkout.env = {"MAX_JOBS": "2", "PATH": f"{tools}:{os.environ['PATH']}"}
+    sources = {"cpp_sources": SOURCE, "cuda_sources": CUDA_SOURCE, "extra_include_paths": ["first", "second", "system"]}
+    (reply,) = job.ask(checkout.request("load_inline", **sources))
+    assert header.read_text() and "#error edited" in reply["error"]
+
+
 def test_what_nvcc_uses_after_the_preprocessor_is_an_input(start):
     """nvcc looks for programs beside the link that started it."""
     real, toolkit = nvcc.nvcc("13.0").parents[1], linked_toolkit()

@@ -224,10 +224,14 @@ class CompileInputs:
             self._files[self.names.of_file(name)] = file_digest(path)
 
     def to_compile(self) -> str:
-        """The line for the shell that makes the object, from the saved text if no input has been written since."""
+        """The line for the shell that makes the object, from the saved text if no input has been written since.
+
+        The line checks the files again, as ninja may run it much later, and would take a stale object for up to date.
+        """
         line = shlex.join(self.command.to_compile(self.names))
         if self._text_directory and not self._were_written(self._shell.directory) and self._has_same_versions():
-            return f"{_USE_VARIABLE}={shlex.quote(self._text_directory)} {line}"
+            written = shlex.join(["find", "-H", *self._versions, "-cnewer", self.depfile])
+            return f'[ -z "$({written} 2>&1)" ] && export {_USE_VARIABLE}={shlex.quote(self._text_directory)}; {line}'
         return line
 
     def describe(self) -> dict[str, str]:

@@ -109,7 +109,7 @@ class _Build:
         for command in commands:
             locate_compiler(shell, command.compiler)
 
-        # The text of a compile that waits for its turn would take up room, and could be out of date when it is used.
+        # The text of a compile that waits for its turn would take up room in the temporary directory.
         saves_text = len(commands) <= parallelism
         start = time.monotonic()
         with concurrent.futures.ThreadPoolExecutor(parallelism) as pool:
