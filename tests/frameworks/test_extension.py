@@ -455,10 +455,12 @@ def test_nvcc_preprocesses_again_after_a_header_has_changed(start, edited):
     assert "#error edited" in reply["error"]
 
 
-def test_a_header_that_is_edited_while_its_compile_waits_for_ninja_is_read_again(start):
+@pytest.mark.parametrize("edited", ["second/device.h", "first/device.h"])
+def test_a_header_that_is_written_while_its_compile_waits_for_ninja_is_read(start, edited):
     """Under a quota of processor time, ninja runs fewer compiles at once than there are cores."""
     job, checkout = start(env={"CUDA_HOME": nvcc.nvcc("13.0").parents[1]}), Checkout()
-    header = checkout.write("second/device.h", "")
+    checkout.write("second/device.h", "")
+    header = checkout.directory / edited
     edit = f"""[ "$*" = "-v -j 2" ] && echo '#error edited' >{header}"""
     tools = program(new_dir() / "ninja", f'#!/bin/sh\n{edit}\nexec {shutil.which("ninja")} "$@"\n').parent
     checkout.env = {"MAX_JOBS": "2", "PATH": f"{tools}:{os.environ['PATH']}"}

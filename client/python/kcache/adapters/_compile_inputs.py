@@ -230,7 +230,8 @@ class CompileInputs:
         """
         line = shlex.join(self.command.to_compile(self.names))
         if self._text_directory and not self._were_written(self._shell.directory) and self._has_same_versions():
-            written = shlex.join(["find", "-H", *self._versions, "-cnewer", self.depfile])
+            paths = [*self._versions, *filter(os.path.isdir, self._header_directories())]
+            written = shlex.join(["find", "-H", *paths, "-prune", "-cnewer", self.depfile])
             return f'[ -z "$({written} 2>&1)" ] && export {_USE_VARIABLE}={shlex.quote(self._text_directory)}; {line}'
         return line
 
