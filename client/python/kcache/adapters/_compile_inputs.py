@@ -229,11 +229,14 @@ class CompileInputs:
         The line checks the files again, as ninja may run it much later, and would take a stale object for up to date.
         """
         line = shlex.join(self.command.to_compile(self.names))
-        if self._text_directory and not self._were_written(self._shell.directory) and self._has_same_versions():
-            paths = [*self._versions, *filter(os.path.isdir, self._header_directories())]
-            written = shlex.join(["find", "-H", *paths, "-prune", "-cnewer", self.depfile])
-            return f'[ -z "$({written} 2>&1)" ] && export {_USE_VARIABLE}={shlex.quote(self._text_directory)}; {line}'
-        return line
+        if not self._text_directory:
+            return line
+        directories = self._header_directories()
+        if self._were_written(directories | {self._shell.directory}) or not self._has_same_versions():
+            return line
+        paths = [*self._versions, *filter(os.path.isdir, directories)]
+        written = shlex.join(["find", "-H", *paths, "-prune", "-cnewer", self.depfile])
+        return f'[ -z "$({written} 2>&1)" ] && export {_USE_VARIABLE}={shlex.quote(self._text_directory)}; {line}'
 
     def describe(self) -> dict[str, str]:
         """All inputs but the compilers."""
@@ -255,15 +258,15 @@ class CompileInputs:
 
         It is run again only if a file was written after it had started, or a directory may have gained a header.
         """
-        if self._were_written():
+        if self._were_written(self._header_directories()):
             again = CompileInputs(self.command, self._shell, f"{self.depfile}.again")
             if again.describe() != self.describe():
                 return False
         return self._has_same_versions()
 
-    def _were_written(self, *more: str) -> bool:
-        """Whether the files, their directories or one of `more` were written after the preprocessor had started."""
-        return any(_changed_since(path, self._start) for path in [*self._versions, *self._header_directories(), *more])
+    def _were_written(self, directories: set[str]) -> bool:
+        """Whether one of the files or of `directories` was written after the preprocessor had started."""
+        return any(_changed_since(path, self._start) for path in [*self._versions, *directories])
 
     def _has_same_versions(self) -> bool:
         with contextlib.suppress(FileNotFoundError):
