@@ -368,6 +368,7 @@ const char *host_where = __builtin_FILE();
 __global__ void kernel(int *x) { *x = 1; }
 extern "C" int other() { return 100; }
 """
+INLINE_CUDA = {"cpp_sources": SOURCE, "cuda_sources": CUDA_SOURCE, "extra_include_paths": ["first", "second", "system"]}
 
 
 def build_cuda(job, files=(), flags=(), **env):
@@ -378,9 +379,8 @@ def build_cuda(job, files=(), flags=(), **env):
     for name, text in {"first/device.h": "", **dict(files)}.items():
         checkout.write(name, text)
     (checkout.directory / "libcudart.so").symlink_to(toolkit / "lib/libcudart.so.13")  # The wheel has no such link.
-    sources = {"cpp_sources": SOURCE, "cuda_sources": CUDA_SOURCE, "extra_include_paths": ["first", "second", "system"]}
     options = {"extra_cuda_cflags": flags, "extra_ldflags": [f"-L{checkout.directory}"]}
-    answer, compiles = job.build(checkout, "load_inline", **sources, **options)
+    answer, compiles = job.build(checkout, "load_inline", **INLINE_CUDA, **options)
     built = (checkout.build_dir / "cuda.cuda.o").read_bytes()
     assert answer == 123 and bytes(checkout.directory) not in built
     return compiles, built
@@ -450,8 +450,7 @@ def test_nvcc_preprocesses_again_after_a_header_has_changed(start, edited):
     checkout.write("second/device.h", "")
     edit = f"echo '#error edited' >{checkout.directory / edited}"
     checkout.env = {"MAX_JOBS": "2", "AFTER_NVCC_PREPROCESSOR": edit}
-    sources = {"cpp_sources": SOURCE, "cuda_sources": CUDA_SOURCE, "extra_include_paths": ["first", "second", "system"]}
-    (reply,) = job.ask(checkout.request("load_inline", **sources))
+    (reply,) = job.ask(checkout.request("load_inline", **INLINE_CUDA))
     assert "#error edited" in reply["error"]
 
 
@@ -464,8 +463,7 @@ def test_a_header_that_is_written_while_its_compile_waits_for_ninja_is_read(star
     edit = f"""[ "$*" = "-v -j 2" ] && echo '#error edited' >{header}"""
     tools = program(new_dir() / "ninja", f'#!/bin/sh\n{edit}\nexec {shutil.which("ninja")} "$@"\n').parent
     checkout.env = {"MAX_JOBS": "2", "PATH": f"{tools}:{os.environ['PATH']}"}
-    sources = {"cpp_sources": SOURCE, "cuda_sources": CUDA_SOURCE, "extra_include_paths": ["first", "second", "system"]}
-    (reply,) = job.ask(checkout.request("load_inline", **sources))
+    (reply,) = job.ask(checkout.request("load_inline", **INLINE_CUDA))
     assert header.read_text() and "#error edited" in reply["error"]
 
 
